@@ -1,0 +1,1 @@
+//! Lends AWS accounts.

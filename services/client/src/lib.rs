@@ -1,0 +1,1 @@
+//! The command-line and MCP clients of the REST API.

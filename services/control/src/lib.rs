@@ -1,0 +1,1 @@
+//! What people can do, and the reconciler that carries it out.

@@ -1,0 +1,1 @@
+//! Lease and pool rules, money, time and the Cloud trait.

@@ -1,0 +1,1 @@
+//! Lends GCP projects.

@@ -1,0 +1,1 @@
+//! Organization policies by trust tier, and the reasons behind them.

@@ -1,0 +1,1 @@
+//! The AWS cleaner: client, catalog and engine.

@@ -1,0 +1,1 @@
+//! The one Rust integration-test binary.
