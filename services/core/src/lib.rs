@@ -1,1 +1,63 @@
-//! Lease and pool rules, money, time and the Cloud trait.
+//! sandlot's rules: leases, the pool, money and time, and the [`Cloud`] trait that drivers implement.
+//!
+//! Nothing here does I/O or knows of HTTP, SQL or a cloud's SDK.
+
+pub mod cloud;
+pub mod event;
+pub mod lease;
+mod money;
+mod names;
+pub mod pool;
+pub mod report;
+pub mod sandbox;
+pub mod spend;
+mod team;
+mod template;
+mod time;
+
+pub use cloud::Cloud;
+pub use event::{Event, EventKind, Via};
+pub use lease::{Lease, LeaseState};
+pub use money::Money;
+pub use names::{Email, Invalid, check_name, nearest, new_id, plain_line};
+pub use sandbox::{Sandbox, SandboxState};
+pub use team::Team;
+pub use template::{Approval, Quota, Template, Templates, Tier};
+pub use time::{Clock, Span, SystemClock};
+
+/// Gives a type that is written as text its serde and schema impls, from `FromStr` and `Display`.
+macro_rules! text_type {
+    ($type:ident, $description:literal) => {
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                deserializer.deserialize_any($crate::names::TextOrNumber::new($description))
+            }
+        }
+
+        impl schemars::JsonSchema for $type {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($type).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!({"type": "string", "description": $description})
+            }
+        }
+
+        impl utoipa::PartialSchema for $type {
+            fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
+                let text = utoipa::openapi::ObjectBuilder::new().schema_type(utoipa::openapi::Type::String);
+                text.description(Some($description)).into()
+            }
+        }
+
+        impl utoipa::ToSchema for $type {}
+    };
+}
+pub(crate) use text_type;

@@ -1,0 +1,135 @@
+//! What happened. One record serves the audit log, a lease's timeline and every notification.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+/// The interface through which something was done.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::Display,
+    strum::EnumString,
+    strum::EnumIter,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Via {
+    Web,
+    Api,
+    Slack,
+    /// A command run on the server.
+    Server,
+    /// sandlot itself.
+    Reconciler,
+}
+
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::Display,
+    strum::EnumString,
+    strum::EnumIter,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum EventKind {
+    Requested,
+    ApprovalWanted,
+    Approved,
+    Rejected,
+    Lapsed,
+    Queued,
+    Provisioning,
+    Ready,
+    AccessGiven,
+    ReadOnlyAccessGiven,
+    Extended,
+    BudgetRaised,
+    HandedOver,
+    Barred,
+    ExpiringSoon,
+    BudgetWarning,
+    Frozen,
+    Thawed,
+    /// Access is over, for whatever reason.
+    Stopped,
+    Cancelled,
+    Failed,
+    Wiping,
+    Wiped,
+    LateCharge,
+    Stuck,
+    Unstoppable,
+    PoolEmpty,
+    BlockedByHistory,
+    CloudTrouble,
+    IdleSpend,
+    Quarantined,
+    BrakeApplied,
+    DriftRepaired,
+    Leftovers,
+    SandboxCreated,
+    SandboxClosed,
+    SandboxAdopted,
+    SandboxRestored,
+    SandboxReleased,
+    HistoryCleared,
+    Held,
+    HoldLifted,
+    Retried,
+    WipesPaused,
+    WipesResumed,
+    SignedIn,
+    LoginLinkCreated,
+    TokenCreated,
+    TokenRevoked,
+}
+
+impl EventKind {
+    /// Whether the admins must hear of it.
+    pub fn is_alert(self) -> bool {
+        use EventKind::*;
+        matches!(
+            self,
+            Stuck | Unstoppable | PoolEmpty | BlockedByHistory | CloudTrouble | IdleSpend | Quarantined | BrakeApplied
+        )
+    }
+
+    /// Whether the lease's owner must hear of it.
+    pub fn is_news_for_owner(self) -> bool {
+        use EventKind::*;
+        matches!(
+            self,
+            Ready | Rejected | Lapsed | HandedOver | ExpiringSoon | BudgetWarning | Frozen | Stopped | Failed | Wiped
+        )
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Event {
+    /// Rises with each event.
+    pub number: i64,
+    pub at: Timestamp,
+    pub actor: String,
+    pub via: Via,
+    pub kind: EventKind,
+    pub team: Option<String>,
+    pub lease_id: Option<String>,
+    pub sandbox_id: Option<String>,
+    /// What happened and why, in plain words. May hold users' text.
+    pub detail: String,
+}
