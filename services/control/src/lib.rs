@@ -1,1 +1,98 @@
-//! What people can do, and the reconciler that carries it out.
+//! What people can do, each with its authorization and audit entry, and the reconciler that carries it out.
+//!
+//! Interfaces turn a credential into an [`Actor`], call one method of [`Control`], and render the result. No rule lives
+//! in them. Nothing here knows of HTTP, SQL or a particular cloud.
+
+mod access;
+mod actor;
+mod approvals;
+mod brake;
+mod changes;
+mod channel;
+mod error;
+mod leases;
+mod notes;
+mod people;
+mod pool;
+mod pool_admin;
+mod reconciler;
+mod reports;
+mod requests;
+mod settings;
+mod status;
+mod templates;
+mod tokens;
+mod work;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use jiff::Timestamp;
+use sandlot_core::{Clock, Cloud};
+use sandlot_store::Store;
+pub use sandlot_store::{Charge, EventFilter};
+
+pub use crate::{
+    actor::{Actor, Program},
+    approvals::Decision,
+    brake::Pause,
+    changes::Ending,
+    channel::{Channel, Notice, Undelivered},
+    error::{Error, Result},
+    leases::LeaseQuery,
+    notes::{installation, notebook},
+    people::SignIn,
+    pool_admin::{CloudHealth, Health, SandboxAction, Trouble},
+    reports::{audit_csv, chargeback_csv},
+    settings::{BrakeSettings, ReconcilerSettings, Settings},
+    tokens::{NewToken, TokenRequest},
+};
+
+/// Cheap to clone.
+#[derive(Clone)]
+pub struct Control(Arc<Parts>);
+
+struct Parts {
+    settings: Settings,
+    store: Store,
+    clock: Arc<dyn Clock>,
+    /// By the name that templates use.
+    clouds: BTreeMap<String, Arc<dyn Cloud>>,
+    channels: Vec<Arc<dyn Channel>>,
+    signals: reconciler::Signals,
+}
+
+impl Control {
+    pub fn new(
+        settings: Settings,
+        store: Store,
+        clock: Arc<dyn Clock>,
+        clouds: Vec<Arc<dyn Cloud>>,
+        channels: Vec<Arc<dyn Channel>>,
+    ) -> Self {
+        let clouds = clouds.into_iter().map(|cloud| (cloud.profile().name.clone(), cloud)).collect();
+        let signals = reconciler::Signals::new(&settings.reconciler);
+        Self(Arc::new(Parts { settings, store, clock, clouds, channels, signals }))
+    }
+
+    /// Durable memory for an interface or a channel, shared by all replicas. `scope` is that one's name.
+    pub fn notebook(&self, scope: &str) -> Arc<dyn sandlot_core::cloud::Notebook> {
+        notebook(&self.0.store, scope)
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.0.settings
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.0.clock.now()
+    }
+
+    /// Whether the database answers.
+    pub async fn check_ready(&self) -> Result<()> {
+        Ok(self.0.store.read().await?.ping().await?)
+    }
+
+    fn cloud(&self, name: &str) -> Result<&Arc<dyn Cloud>> {
+        self.0.clouds.get(name).ok_or_else(|| Error::NotFound(format!("The cloud {name:?} is not configured.")))
+    }
+}

@@ -4,6 +4,7 @@
 
 pub mod cloud;
 pub mod event;
+pub mod identity;
 pub mod lease;
 mod money;
 mod names;
@@ -14,6 +15,7 @@ pub mod spend;
 mod team;
 mod template;
 mod time;
+pub mod view;
 
 pub use cloud::Cloud;
 pub use event::{Event, EventKind, Via};

@@ -28,6 +28,10 @@ impl Money {
         Self(whole * DOLLAR)
     }
 
+    pub const fn cents(count: i64) -> Self {
+        Self(count * CENT)
+    }
+
     /// Amounts are never negative, as credits and refunds are left out everywhere.
     pub fn from_micros(micros: i64) -> Self {
         Self(micros.clamp(0, Self::MAX.0))

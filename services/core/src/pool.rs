@@ -27,6 +27,16 @@ pub enum Wait {
 }
 
 impl Wait {
+    /// For somebody who has not asked yet.
+    pub fn forecast(self, noun: &str) -> String {
+        match self {
+            Self::Preparing | Self::Scheduled => format!("Ready in a few minutes, as the next {noun} is prepared."),
+            Self::PoolFull | Self::CloudLimit => format!("Every {noun} is in use, so a request waits in line."),
+            Self::TeamShare => format!("Your team holds its share of the {noun}s, so a request waits in line."),
+            Self::History => format!("A request waits until an admin releases another team's or tier's {noun}."),
+        }
+    }
+
     pub fn explain(self, noun: &str) -> String {
         match self {
             Self::Preparing => format!("The next {noun} is being prepared."),

@@ -58,7 +58,9 @@ pub struct Sandbox {
     pub hold_marked: bool,
     /// Why an admin set it aside. It is not lent again until they release it.
     pub set_aside: Option<String>,
-    /// Offered from outside, and not yet taken over.
+    /// It existed before it joined the pool.
+    pub adopted: bool,
+    /// Adopted, and not yet taken over in the cloud.
     pub adopting: bool,
     /// What it is waiting for, or what went wrong.
     pub note: Option<String>,
@@ -91,6 +93,7 @@ impl Sandbox {
             hold: None,
             hold_marked: false,
             set_aside: None,
+            adopted: false,
             adopting: false,
             note: None,
             blocked: false,

@@ -99,11 +99,10 @@ impl Spend {
     }
 
     /// A reading of zero is what a cloud gives while its data is missing, so it never replaces a figure.
-    pub fn bill_day(&mut self, date: Date, amount: Money, apportioned: bool, today: Date) {
-        let day = self.days.entry(date).or_default();
-        day.apportioned = apportioned;
-        if amount > Money::ZERO {
-            day.billed = amount;
+    pub fn bill_day(&mut self, date: Date, whole_bill: Money, share: Money, apportioned: bool, today: Date) {
+        if whole_bill > Money::ZERO {
+            let day = self.days.entry(date).or_default();
+            (day.billed, day.apportioned) = (share, apportioned);
             day.settled = (today - date).get_days() >= DAYS_TO_SETTLE;
         }
     }

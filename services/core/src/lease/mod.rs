@@ -294,6 +294,12 @@ impl Lease {
         self.state == LeaseState::Grace && self.wipe_at.is_some_and(|time| time <= now)
     }
 
+    /// When the lease's work will be wiped if nobody steps in. A batch is planned to end together, and does not count.
+    pub fn unplanned_wipe_at(&self) -> Option<Timestamp> {
+        let time = self.wipe_at.or(self.expires_at.map(|expiry| expiry + self.terms.grace()));
+        time.filter(|_| self.state.holds_work() && self.batch.is_none())
+    }
+
     /// Closes the record, once its sandbox is clean or if it never had one.
     pub fn finish(&mut self, now: Timestamp) {
         self.state = match self.stop.as_ref().map(|stop| stop.reason) {

@@ -1,0 +1,138 @@
+//! Who is acting, and what that lets them do.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use sandlot_core::{
+    Lease, LeaseState, Span, Via,
+    identity::{Caps, Token},
+    view::{Abilities, Whoami},
+};
+
+use crate::{Error, Result};
+
+/// Somebody whose identity has been established. Built afresh for each request, so it is never stale.
+#[derive(Debug, Clone)]
+pub struct Actor {
+    pub(crate) name: String,
+    pub(crate) via: Via,
+    pub(crate) admin: bool,
+    pub(crate) teams: BTreeSet<String>,
+    pub(crate) approves: BTreeSet<String>,
+    /// Empty means all.
+    pub(crate) templates: Vec<String>,
+    pub(crate) program: Option<Program>,
+    pub(crate) token: Option<Token>,
+}
+
+/// A CI job or an agent. It reaches only the leases that it made, and can neither approve nor raise a budget.
+#[derive(Debug, Clone)]
+pub struct Program {
+    /// The person who answers for it, if there is one.
+    pub sponsor: Option<String>,
+    pub caps: Caps,
+    /// What the receipt says of it.
+    pub origin: BTreeMap<String, String>,
+}
+
+impl Actor {
+    fn nobody(name: &str, via: Via) -> Self {
+        let (teams, approves, templates) = Default::default();
+        Self { name: name.into(), via, admin: false, teams, approves, templates, program: None, token: None }
+    }
+
+    /// Whoever runs a command on the server, and so holds the database anyway.
+    pub fn operator() -> Self {
+        Self { admin: true, ..Self::nobody("operator", Via::Server) }
+    }
+
+    pub(crate) fn reconciler() -> Self {
+        Self::nobody("sandlot", Via::Reconciler)
+    }
+
+    /// A CI job whose token has been verified. `name` stands for its repository, and must not look like an address.
+    pub fn ci(name: &str, team: &str, templates: Vec<String>, program: Program) -> Self {
+        Self { teams: [team.to_owned()].into(), templates, program: Some(program), ..Self::nobody(name, Via::Api) }
+    }
+
+    pub(crate) fn person(name: &str, via: Via) -> Self {
+        Self::nobody(name, via)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn is_admin(&self) -> bool {
+        self.admin
+    }
+
+    pub fn whoami(&self) -> Whoami {
+        Whoami {
+            name: self.name.clone(),
+            admin: self.admin,
+            teams: self.teams.iter().cloned().collect(),
+            approves: self.approves.iter().cloned().collect(),
+            caps: self.program.as_ref().map(|program| program.caps),
+        }
+    }
+
+    pub(crate) fn require_admin(&self) -> Result<()> {
+        require(self.admin, "Only an admin can do this.")
+    }
+
+    pub(crate) fn may_use(&self, template: &str) -> bool {
+        self.templates.is_empty() || self.templates.iter().any(|allowed| allowed == template)
+    }
+
+    /// Whether the lease is theirs to use, which being an admin does not make it.
+    pub(crate) fn is_tenant(&self, lease: &Lease) -> bool {
+        self.teams.contains(&lease.team)
+            && self.may_use(&lease.template)
+            && (self.program.is_none() || lease.requester == self.name)
+    }
+
+    pub(crate) fn sees(&self, lease: &Lease) -> bool {
+        self.admin || self.is_tenant(lease)
+    }
+
+    pub(crate) fn owns(&self, lease: &Lease) -> bool {
+        self.is_tenant(lease) && (lease.owner == self.name || self.program.is_some())
+    }
+
+    pub(crate) fn is_approver(&self, lease: &Lease) -> bool {
+        self.admin || (self.is_tenant(lease) && self.approves.contains(&lease.team))
+    }
+
+    /// Whether the open proposal is theirs, or for their benefit.
+    pub(crate) fn is_party(&self, lease: &Lease) -> bool {
+        lease.owner == self.name || lease.proposal.as_ref().is_some_and(|proposal| proposal.by == self.name)
+    }
+
+    /// The one statement of who may do what. Operations check these same answers.
+    pub(crate) fn abilities(&self, lease: &Lease) -> Abilities {
+        let (sees, tenant, state) = (self.sees(lease), self.is_tenant(lease), lease.state);
+        let admin_frozen = lease.freeze.as_ref().is_some_and(|freeze| freeze.by_admin);
+        let shut_out = matches!(state, LeaseState::Frozen | LeaseState::Grace) && lease.started_at.is_some();
+        let keeps_data = state.holds_work() && lease.terms.grace() > Span::ZERO;
+        Abilities {
+            enter: tenant && state == LeaseState::Active,
+            // An admin's freeze may be the answer to a break-in, so it keeps the tenant from reading too.
+            read_out: shut_out && (self.admin || (tenant && !admin_frozen)),
+            extend: sees && lease.extendable_by() > Span::ZERO,
+            raise: sees && self.program.is_none() && lease.can_change() && lease.budget < lease.terms.max_budget,
+            end: sees && lease.stop.is_none(),
+            skip_grace: keeps_data && (self.admin || (self.owns(lease) && !admin_frozen)),
+            hand_over: self.program.is_none()
+                && state < LeaseState::Cleaning
+                && (self.owns(lease) || self.is_approver(lease)),
+            decide: lease.proposal.is_some() && self.is_approver(lease) && !self.is_party(lease),
+            freeze: self.admin && lease.is_running() && !admin_frozen,
+            thaw: self.admin && state.holds_work() && admin_frozen,
+            retry: self.admin && state == LeaseState::Stuck,
+        }
+    }
+}
+
+pub(crate) fn require(allowed: bool, refusal: &str) -> Result<()> {
+    if allowed { Ok(()) } else { Err(Error::Forbidden(refusal.into())) }
+}

@@ -1,0 +1,107 @@
+//! Requests, extensions and raises that need somebody else's consent.
+
+use sandlot_core::{
+    EventKind, Lease, LeaseState, Span,
+    lease::{Change, Proposal, Stop, StopReason},
+    new_id,
+    view::LeaseView,
+};
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use crate::{
+    Actor, Control, Error, Result,
+    actor::require,
+    work::{About, Work, because},
+};
+
+#[derive(Debug, Clone, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Decision {
+    /// The id of the lease's `proposal`, as the approver read it.
+    pub proposal: String,
+    pub approve: bool,
+    #[serde(default)]
+    pub reason: String,
+}
+
+impl Control {
+    /// The first decision stands. A later one is told that it came too late.
+    pub async fn decide(&self, actor: &Actor, id: &str, decision: Decision) -> Result<LeaseView> {
+        let mut work = self.begin(actor).await?;
+        let mut lease = work.visible_lease(id).await?;
+        require(actor.is_approver(&lease), "Only the team's approvers and admins can decide on this.")?;
+        let open =
+            lease.proposal.clone().filter(|proposal| proposal.id == decision.proposal && work.now < proposal.lapses_at);
+        let proposal = open.ok_or_else(|| {
+            Error::Conflict("This request has been decided, changed or withdrawn, or has lapsed.".into())
+        })?;
+        require(!actor.is_party(&lease), "Nobody decides on their own request.")?;
+
+        let detail = format!("{}{}", describe(&lease, proposal.change), because(&decision.reason)?);
+        if decision.approve {
+            lease.proposal = None;
+            work.record(EventKind::Approved, About::Lease(&lease), format!("{} approved {detail}", actor.name)).await?;
+            if lease.state == LeaseState::Pending {
+                lease.state = LeaseState::Queued;
+            } else {
+                work.check_change(&lease, proposal.change).await?;
+                work.apply_change(&mut lease, proposal.change).await?;
+            }
+        } else {
+            work.turn_down(&mut lease, StopReason::Rejected, format!("{} rejected {detail}", actor.name)).await?;
+        }
+        work.save_and_act(&mut lease).await?;
+        work.finish(&lease).await
+    }
+}
+
+impl Work<'_> {
+    /// Replaces whatever was proposed before.
+    pub(crate) async fn propose(&mut self, lease: &mut Lease, change: Change) -> Result<()> {
+        let by =
+            self.actor.program.as_ref().and_then(|program| program.sponsor.clone()).unwrap_or(self.actor.name.clone());
+        lease.proposal =
+            Some(Proposal { id: new_id(), by, change, lapses_at: self.now + lease.terms.approval.lapses_after() });
+        self.record(
+            EventKind::ApprovalWanted,
+            About::Lease(lease),
+            format!("{} asks for {}.", self.actor.name, describe(lease, change)),
+        )
+        .await
+    }
+
+    /// Says whether there was a proposal to lapse.
+    pub(crate) async fn lapse_if_due(&mut self, lease: &mut Lease) -> Result<bool> {
+        let Some(change) = lease.proposal.as_ref().filter(|open| open.lapses_at <= self.now).map(|open| open.change)
+        else {
+            return Ok(false);
+        };
+        self.turn_down(
+            lease,
+            StopReason::Lapsed,
+            format!("Nobody answered the request for {}.", describe(lease, change)),
+        )
+        .await?;
+        Ok(true)
+    }
+
+    async fn turn_down(&mut self, lease: &mut Lease, reason: StopReason, detail: String) -> Result<()> {
+        let kind = if reason == StopReason::Lapsed { EventKind::Lapsed } else { EventKind::Rejected };
+        self.record(kind, About::Lease(lease), &detail).await?;
+        lease.proposal = None;
+        if lease.state == LeaseState::Pending {
+            lease.end(Stop { reason, at: self.now, detail }, Span::ZERO);
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn describe(lease: &Lease, change: Change) -> String {
+    let more = if lease.state == LeaseState::Pending { "" } else { " more" };
+    let time = change.duration.map(|duration| format!("{}{more}", duration.in_words()));
+    time.into_iter()
+        .chain(change.budget.map(|budget| format!("a budget of {budget}")))
+        .collect::<Vec<_>>()
+        .join(" and ")
+}

@@ -1,0 +1,50 @@
+use sandlot_core::{Invalid, cloud::CloudError, lease::Refusal};
+use sandlot_store::StoreError;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Every message may be shown to the caller as it is, except that of `Store`, which belongs in the log.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("Sign in, or send a valid token.")]
+    Unauthenticated,
+    #[error("{0}")]
+    Forbidden(String),
+    /// Also for what the caller may not see.
+    #[error("{0}")]
+    NotFound(String),
+    /// Bad input, or input past a limit.
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+    /// Not possible in the present state.
+    #[error("{0}")]
+    Conflict(String),
+    #[error(transparent)]
+    Cloud(#[from] CloudError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Invalid(invalid) => Self::Invalid(invalid),
+            Refusal::State(why) => Self::Conflict(why),
+        }
+    }
+}
+
+impl Error {
+    pub(crate) fn invalid(field: &str, problem: impl Into<String>) -> Self {
+        Self::Invalid(Invalid::new(field, problem))
+    }
+
+    /// What the caller may be told. A database's own words go to the log instead.
+    pub fn for_caller(&self) -> String {
+        if let Self::Store(error) = self {
+            tracing::error!(%error, "a request failed");
+            return "sandlot's database is unavailable, full or locked. Try again shortly; the server's log has the cause.".into();
+        }
+        self.to_string()
+    }
+}

@@ -1,0 +1,212 @@
+//! Looking at leases.
+
+use sandlot_core::{
+    Event, Lease, LeaseState, plain_line,
+    spend::Meter,
+    view::{LeaseDetail, LeaseView, Page, Receipt, SpendView},
+};
+use sandlot_store::{EventFilter, LeaseFilter, Reader};
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use crate::{
+    Actor, Control, Error, Result, notes,
+    status::status,
+    work::{find_lease, no_such_lease},
+};
+
+const MAX_TIMELINE: u32 = 1_000;
+const MAX_RUNNING_SHOWN: usize = 200;
+
+#[derive(Debug, Clone, Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(default)]
+pub struct LeaseQuery {
+    pub team: Option<String>,
+    pub state: Option<LeaseState>,
+    /// Only those that are not yet final, or only those that are.
+    pub open: Option<bool>,
+    /// Only the caller's own.
+    pub mine: bool,
+    /// Only those that the caller asked for under this key.
+    pub key: Option<String>,
+    pub batch: Option<String>,
+    /// Looked for in the id, sandbox, team, template, people and purpose.
+    pub search: Option<String>,
+    /// The `next` of the page before.
+    pub cursor: Option<String>,
+    /// From 1 to 200. Defaults to 50.
+    #[param(minimum = 1, maximum = 200)]
+    pub limit: Option<u32>,
+}
+
+pub(crate) fn page_size(limit: Option<u32>) -> Result<u32> {
+    Some(limit.unwrap_or(50))
+        .filter(|limit| (1..=200).contains(limit))
+        .ok_or_else(|| Error::invalid("limit", "give from 1 to 200"))
+}
+
+pub(crate) fn parse_cursor(cursor: Option<&str>) -> Result<Option<i64>> {
+    let cursor = cursor.filter(|cursor| !cursor.is_empty());
+    cursor.map(str::parse).transpose().map_err(|_| Error::invalid("cursor", "give the `next` of the page before"))
+}
+
+impl Control {
+    pub async fn lease(&self, actor: &Actor, id: &str) -> Result<LeaseView> {
+        let mut db = self.read().await?;
+        let lease = self.visible(&mut db, actor, id).await?;
+        self.view(&mut db, actor, &lease).await
+    }
+
+    /// The leases of the actor's teams, or of all teams for an admin. Newest first.
+    pub async fn leases(&self, actor: &Actor, query: LeaseQuery) -> Result<Page<LeaseView>> {
+        let given = |field, text: &Option<String>| {
+            text.as_deref()
+                .map(|text| plain_line(field, text, 200))
+                .transpose()
+                .map(|text| text.filter(|text| !text.is_empty()))
+        };
+        let (team, key) = (given("team", &query.team)?.map(|team| team.to_lowercase()), given("key", &query.key)?);
+        let own_teams =
+            actor.teams.iter().filter(|own| team.as_ref().is_none_or(|team| team == *own)).cloned().collect();
+        let filter = LeaseFilter {
+            teams: if actor.admin { team.map(|team| vec![team]) } else { Some(own_teams) },
+            state: query.state,
+            open: query.open,
+            owner: (query.mine && actor.program.is_none()).then(|| actor.name.clone()),
+            requester: (key.is_some() || actor.program.is_some()).then(|| actor.name.clone()),
+            key,
+            batch: given("batch", &query.batch)?,
+            text: given("search", &query.search)?,
+            before: parse_cursor(query.cursor.as_deref())?,
+        };
+        let (mut db, size) = (self.read().await?, page_size(query.limit)?);
+        let mut found = db.leases(&filter, size + 1).await?;
+        let next = (found.len() > size as usize).then(|| found[size as usize - 1].0.to_string());
+        found.truncate(size as usize);
+        let items = self.views(&mut db, actor, found.into_iter().map(|(_, lease)| lease).collect()).await?;
+        Ok(Page { items, next })
+    }
+
+    /// The leases with a proposal that the actor can decide on, oldest first.
+    pub async fn approvals(&self, actor: &Actor) -> Result<Vec<LeaseView>> {
+        if !actor.admin && actor.approves.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut db = self.read().await?;
+        let waiting =
+            db.leases_with_proposals().await?.into_iter().filter(|lease| actor.abilities(lease).decide).collect();
+        self.views(&mut db, actor, waiting).await
+    }
+
+    pub async fn lease_detail(&self, actor: &Actor, id: &str) -> Result<LeaseDetail> {
+        let mut db = self.read().await?;
+        let lease = self.visible(&mut db, actor, id).await?;
+        let cloud = self.cloud(&lease.terms.cloud).ok().filter(|_| actor.abilities(&lease).enter);
+        Ok(LeaseDetail {
+            spend: spend_view(&mut db, &lease).await?,
+            timeline: timeline(&mut db, &lease).await?,
+            snippets: cloud.map(|cloud| cloud.snippets(&lease)).unwrap_or_default(),
+            lease: self.view(&mut db, actor, &lease).await?,
+        })
+    }
+
+    pub async fn receipt(&self, actor: &Actor, id: &str) -> Result<Receipt> {
+        let mut db = self.read().await?;
+        let lease = self.visible(&mut db, actor, id).await?;
+        Ok(Receipt {
+            complete: lease.state.is_final(),
+            spend: spend_view(&mut db, &lease).await?,
+            wipe: db.note(&notes::of_lease(&lease.id), "wipe").await?,
+            timeline: timeline(&mut db, &lease).await?,
+            lease: self.view(&mut db, actor, &lease).await?,
+            terms: lease.terms,
+            origin: lease.origin,
+            visitors: lease.visitors.into_iter().collect(),
+            handover: lease.handover,
+        })
+    }
+
+    /// As the clock has it, so that expiry never waits for a worker.
+    pub(crate) async fn visible(&self, db: &mut Reader, actor: &Actor, id: &str) -> Result<Lease> {
+        Some(find_lease(db, id).await?.as_of(self.now())).filter(|lease| actor.sees(lease)).ok_or_else(no_such_lease)
+    }
+
+    pub(crate) async fn views(&self, db: &mut Reader, actor: &Actor, leases: Vec<Lease>) -> Result<Vec<LeaseView>> {
+        let mut views = Vec::with_capacity(leases.len());
+        for lease in leases.into_iter().filter(|lease| actor.sees(lease)) {
+            views.push(self.view(db, actor, &lease.as_of(self.now())).await?);
+        }
+        Ok(views)
+    }
+
+    pub(crate) async fn view(&self, db: &mut Reader, actor: &Actor, lease: &Lease) -> Result<LeaseView> {
+        let place = if lease.state == LeaseState::Queued { Some(db.place_in_queue(lease).await?) } else { None };
+        let noun = self.cloud(&lease.terms.cloud).map_or("sandbox", |cloud| &cloud.profile().noun);
+        Ok(LeaseView {
+            id: lease.id.clone(),
+            url: self.settings().lease_url(&lease.id),
+            state: lease.state,
+            status: status(lease, noun, place),
+            team: lease.team.clone(),
+            template: lease.template.clone(),
+            cloud: lease.terms.cloud.clone(),
+            sandbox_kind: self.sandbox_kind(&lease.terms.cloud),
+            sandbox_id: lease.sandbox_id.clone(),
+            tier: lease.terms.tier,
+            requester: lease.requester.clone(),
+            owner: lease.owner.clone(),
+            purpose: lease.purpose.clone(),
+            key: lease.key.clone(),
+            batch: lease.batch.clone(),
+            duration: lease.duration,
+            extendable_by: lease.extendable_by(),
+            grace: lease.terms.grace(),
+            budget: lease.budget,
+            max_budget: lease.terms.max_budget,
+            hard_limit: lease.hard_limit(),
+            spent: lease.spend.total(),
+            hourly: lease.spend.hourly,
+            guessed: lease.spend.guessed,
+            runs_out_at: lease.runs_out_at(),
+            created_at: lease.created_at,
+            starts_at: lease.starts_at,
+            started_at: lease.started_at,
+            expires_at: lease.expires_at,
+            wipe_at: lease.wipe_at,
+            ended_at: lease.ended_at,
+            place,
+            wait: lease.wait,
+            proposal: lease.proposal.clone(),
+            freeze: lease.freeze.clone(),
+            stop: lease.stop.clone(),
+            reopening: lease.reopening,
+            unstoppable: lease.unstoppable.clone(),
+            outputs: lease.handover.as_ref().map(|handover| handover.outputs.clone()).unwrap_or_default(),
+            can: actor.abilities(lease),
+        })
+    }
+}
+
+async fn spend_view(db: &mut Reader, lease: &Lease) -> Result<SpendView> {
+    let Meter { mut running, samples, .. } = db.note(&notes::of_lease(&lease.id), "meter").await?.unwrap_or_default();
+    running.truncate(if lease.state.is_final() { 0 } else { MAX_RUNNING_SHOWN });
+    let spend = &lease.spend;
+    let (total, billed, estimated) = (spend.total(), spend.billed(), spend.estimated());
+    Ok(SpendView {
+        total,
+        billed,
+        estimated,
+        apportioned: spend.is_apportioned(),
+        detail: spend.clone(),
+        running,
+        samples,
+    })
+}
+
+async fn timeline(db: &mut Reader, lease: &Lease) -> Result<Vec<Event>> {
+    let mut events =
+        db.events(&EventFilter { lease_id: Some(lease.id.clone()), ..Default::default() }, MAX_TIMELINE).await?;
+    events.reverse();
+    Ok(events)
+}

@@ -1,0 +1,74 @@
+//! Durable memory for drivers and channels, and the names of sandlot's own notes.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use sandlot_core::{
+    cloud::{self, CloudError, Notebook},
+    new_id,
+};
+use sandlot_store::{Store, StoreError};
+use serde_json::Value;
+
+use crate::{Result, reconciler::Fence};
+
+/// The scope of notes about the whole installation.
+pub(crate) const OWN: &str = "sandlot";
+
+pub(crate) fn of_lease(id: &str) -> String {
+    format!("lease/{id}")
+}
+
+/// A notebook that every replica shares, for a driver or a channel. `scope` is that one's name.
+pub fn notebook(store: &Store, scope: &str) -> Arc<dyn Notebook> {
+    Arc::new(StoredNotes { store: store.clone(), scope: format!("shared/{scope}"), fence: None })
+}
+
+/// With a fence, it can be written only while that claim is held.
+pub(crate) fn sandbox_notebook(store: &Store, key: &str, fence: Option<Arc<Fence>>) -> Arc<dyn Notebook> {
+    Arc::new(StoredNotes { store: store.clone(), scope: format!("sandbox/{key}"), fence })
+}
+
+/// The id of this installation, made on first use.
+pub async fn installation(store: &Store) -> Result<String> {
+    let mut db = store.write().await?;
+    if let Some(id) = db.note(OWN, "installation").await? {
+        return Ok(id);
+    }
+    let id = new_id();
+    db.put_note(OWN, "installation", &id).await?;
+    db.commit().await?;
+    Ok(id)
+}
+
+struct StoredNotes {
+    store: Store,
+    scope: String,
+    fence: Option<Arc<Fence>>,
+}
+
+fn unavailable(error: StoreError) -> CloudError {
+    CloudError::Transient(crate::Error::from(error).for_caller())
+}
+
+#[async_trait]
+impl Notebook for StoredNotes {
+    async fn read(&self, key: &str) -> cloud::Result<Option<Value>> {
+        async { self.store.read().await?.note(&self.scope, key).await }.await.map_err(unavailable)
+    }
+
+    async fn write(&self, key: &str, value: Value) -> cloud::Result<()> {
+        let mut db = self.store.write().await.map_err(unavailable)?;
+        if let Some(fence) = &self.fence
+            && !db.holds(&fence.claim).await.map_err(unavailable)?
+        {
+            return Err(CloudError::Transient(Fence::LOST.into()));
+        }
+        db.put_note(&self.scope, key, &value).await.map_err(unavailable)?;
+        db.commit().await.map_err(unavailable)
+    }
+
+    fn is_held(&self) -> bool {
+        self.fence.as_ref().is_none_or(|fence| fence.is_held())
+    }
+}

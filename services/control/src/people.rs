@@ -1,0 +1,184 @@
+//! Who is in which team: listed addresses, and the groups seen at each person's last sign-in.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use sandlot_core::{
+    Email, EventKind, Lease, Via,
+    cloud::Loan,
+    identity::{AdminRight, Person, TokenKind},
+};
+use sandlot_store::Reader;
+
+use crate::{
+    Actor, Control, Error, NewToken, Result,
+    work::{About, Work, because},
+};
+
+/// What an identity provider has vouched for.
+#[derive(Debug, Clone)]
+pub struct SignIn {
+    pub issuer: String,
+    pub subject: String,
+    /// Only an address that the provider has verified.
+    pub email: Option<Email>,
+    pub groups: Vec<String>,
+}
+
+impl Control {
+    /// Starts a browser session. A change in the person's groups reaches their live cloud sessions at once.
+    pub async fn sign_in(&self, sign_in: SignIn) -> Result<NewToken> {
+        let subject = format!("{}#{}", sign_in.issuer, sign_in.subject);
+        let name = sign_in.email.as_ref().map_or(subject.clone(), Email::to_string);
+        let mut work = self.begin(&Actor::person(&name, Via::Web)).await?;
+        let same_issuer = format!("{}#", sign_in.issuer);
+        if work
+            .db
+            .person(&name)
+            .await?
+            .is_some_and(|known| known.subject != subject && known.subject.starts_with(&same_issuer))
+        {
+            return Err(Error::Forbidden(format!(
+                "{name} belongs to another account at your identity provider. If the address has changed hands, an admin can sign its earlier holder out everywhere."
+            )));
+        }
+        let before = self.actor(&mut work.db, &name, Via::Web).await?.teams;
+        if let Some(renamed) = work.db.person_by_subject(&subject).await?.filter(|known| known.name != name) {
+            work.forget(&renamed.name).await?;
+        }
+        let groups = sign_in.groups.into_iter().filter(|group| self.knows_group(group)).collect();
+        work.db.put_person(&Person { name: name.clone(), subject, groups, seen_at: work.now }).await?;
+        let after = self.actor(&mut work.db, &name, Via::Web).await?.teams;
+        work.recheck_access(|lease| before.contains(&lease.team) != after.contains(&lease.team)).await?;
+        let session =
+            work.start_session(&name, AdminRight::Inherited, &format!("Signed in through {}.", sign_in.issuer)).await?;
+        work.commit().await?;
+        Ok(session)
+    }
+
+    /// The actor for an address that an interface has proved, as Slack proves a confirmed one.
+    pub async fn actor_for(&self, email: &Email, via: Via) -> Result<Actor> {
+        self.actor(&mut self.read().await?, email.as_str(), via).await
+    }
+
+    /// Ends a person's sessions and tokens and forgets their groups, without waiting for those to lapse.
+    pub async fn sign_out_everywhere(&self, actor: &Actor, person: &str, reason: &str) -> Result<()> {
+        actor.require_admin()?;
+        let name = person
+            .parse::<Email>()
+            .map_or_else(|_| sandlot_core::plain_line("person", person, 500), |email| Ok(email.to_string()))?;
+        if name.is_empty() {
+            return Err(Error::invalid("person", "give their address"));
+        }
+        let mut work = self.begin(actor).await?;
+        work.forget(&name).await?;
+        work.record(
+            EventKind::TokenRevoked,
+            About::Installation,
+            format!("Signed {name} out everywhere{}", because(reason)?),
+        )
+        .await?;
+        work.commit().await
+    }
+
+    /// The people that a lease of `team` could be handed to.
+    pub async fn teammates(&self, actor: &Actor, team: &str) -> Result<Vec<String>> {
+        crate::actor::require(
+            actor.program.is_none() && (actor.admin || actor.teams.contains(team)),
+            "You are not in this team.",
+        )?;
+        let people = self.everyone(&mut self.read().await?).await?;
+        Ok(people.into_iter().filter(|person| person.teams.contains(team)).map(|person| person.name).collect())
+    }
+
+    pub(crate) async fn actor(&self, db: &mut Reader, name: &str, via: Via) -> Result<Actor> {
+        let person = if self.uses_groups() { db.person(name).await? } else { None };
+        let current = person.filter(|person| self.now() < person.seen_at + self.settings().group_lifetime);
+        Ok(self.with_roles(name, via, &current.map(|person| person.groups).unwrap_or_default()))
+    }
+
+    /// Everyone who is listed, or whose groups still count.
+    pub(crate) async fn everyone(&self, db: &mut Reader) -> Result<Vec<Actor>> {
+        let settings = self.settings();
+        let listed =
+            settings.teams.values().flat_map(|team| team.members.iter().chain(&team.approvers)).chain(&settings.admins);
+        let mut groups: BTreeMap<String, Vec<String>> = listed.map(|email| (email.to_string(), Vec::new())).collect();
+        if self.uses_groups() {
+            let seen = db.people_seen_since(self.now() - settings.group_lifetime).await?;
+            groups.extend(seen.into_iter().map(|person| (person.name, person.groups)));
+        }
+        Ok(groups.iter().map(|(name, groups)| self.with_roles(name, Via::Reconciler, groups)).collect())
+    }
+
+    /// The lease, with who may use it now and who no longer may.
+    pub(crate) async fn loan(&self, db: &mut Reader, lease: &Lease) -> Result<Loan> {
+        let everyone = self.everyone(db).await?;
+        let members: BTreeSet<&str> =
+            everyone.iter().filter(|person| person.teams.contains(&lease.team)).map(Actor::name).collect();
+        let mut barred = BTreeSet::new();
+        for visitor in &lease.visitors {
+            let welcome = match lease.origin.get("token") {
+                _ if *visitor != lease.requester || lease.origin.is_empty() => members.contains(visitor.as_str()),
+                Some(id) => db
+                    .token(id, self.now())
+                    .await?
+                    .is_some_and(|token| token.kind == TokenKind::Agent && members.contains(token.holder.as_str())),
+                None => true,
+            };
+            if !welcome {
+                barred.insert(visitor.clone());
+            }
+        }
+        let people = members.iter().filter_map(|name| name.parse().ok()).collect();
+        Ok(Loan { lease: lease.clone(), expires_at: lease.expiry_if_started(self.now()), people, barred })
+    }
+
+    fn with_roles(&self, name: &str, via: Via, groups: &[String]) -> Actor {
+        let settings = self.settings();
+        let teams_where = |holds: fn(&sandlot_core::Team, &str, &[String]) -> bool| {
+            settings.teams.iter().filter(|(_, team)| holds(team, name, groups)).map(|(name, _)| name.clone()).collect()
+        };
+        Actor {
+            admin: settings.admins.iter().any(|admin| admin.as_str() == name)
+                || settings.admin_groups.iter().any(|group| groups.contains(group)),
+            teams: teams_where(sandlot_core::Team::has_member),
+            approves: teams_where(sandlot_core::Team::has_approver),
+            ..Actor::person(name, via)
+        }
+    }
+
+    fn groups(&self) -> impl Iterator<Item = &String> {
+        let settings = self.settings();
+        settings
+            .teams
+            .values()
+            .flat_map(|team| team.groups.iter().chain(&team.approver_groups))
+            .chain(&settings.admin_groups)
+    }
+
+    fn uses_groups(&self) -> bool {
+        self.groups().next().is_some()
+    }
+
+    fn knows_group(&self, group: &str) -> bool {
+        self.groups().any(|known| known == group)
+    }
+}
+
+impl Work<'_> {
+    async fn forget(&mut self, name: &str) -> Result<()> {
+        let teams = self.control.actor(&mut self.db, name, Via::Reconciler).await?.teams;
+        self.db.forget_person(name).await?;
+        self.recheck_access(|lease| teams.contains(&lease.team)).await
+    }
+
+    /// Has the cloud brought in line with who may use these leases now.
+    pub(crate) async fn recheck_access(&mut self, affected: impl Fn(&Lease) -> bool + Send) -> Result<()> {
+        for mut lease in self.db.open_leases().await? {
+            if lease.state.holds_work() && affected(&lease) {
+                lease.revision += 1;
+                self.save_and_act(&mut lease).await?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,271 @@
+//! Running the pool: its health, and what an admin can do to one sandbox.
+
+use jiff::Timestamp;
+use sandlot_core::{
+    EventKind, LeaseState, Sandbox, SandboxState, Span, cloud::Candidate, report::Inventory, view::LeaseView,
+};
+use sandlot_store::{JobKind, LeaseFilter};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{
+    Actor, Control, Error, Pause, Result, brake, notes,
+    work::{About, because, find_sandbox},
+};
+
+/// As long as any cloud can bring one back.
+const CLOSED_SHOWN_FOR: Span = Span::days(30);
+
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct Health {
+    pub clouds: Vec<CloudHealth>,
+    pub stuck: Vec<LeaseView>,
+    pub pause: Option<Pause>,
+    /// Background work that keeps failing.
+    pub trouble: Vec<Trouble>,
+    /// When a reconciler last showed a sign of life.
+    pub reconciled_at: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct CloudHealth {
+    pub name: String,
+    /// Such as `AWS account`.
+    pub sandbox_kind: String,
+    pub max_sandboxes: u32,
+    /// Whether a wiped sandbox is lent again. If not, a closed one may be restorable.
+    pub reuses: bool,
+    pub sandboxes: Vec<Sandbox>,
+    /// In the last 30 days, the latest first, and 100 at most.
+    pub closed: Vec<Sandbox>,
+    pub queue: Vec<LeaseView>,
+}
+
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct Trouble {
+    pub job: String,
+    /// The lease, sandbox, cloud or channel that it is about.
+    pub subject: String,
+    pub failures: u32,
+    pub error: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SandboxAction {
+    /// Keep it from being wiped.
+    Hold,
+    LiftHold,
+    /// Keep it from being lent. One that is on lease is set aside after its wipe.
+    Quarantine,
+    /// Take it out of quarantine. It is wiped before it is lent again.
+    Release,
+    /// Let it go to any team, although its cloud still shows the last one's history.
+    ClearHistory,
+    /// Try whatever it is waiting on again now.
+    Retry,
+    /// Give it up for good.
+    Close,
+    /// Try to bring back one that its wipe destroyed. It comes back quarantined and held.
+    Restore,
+}
+
+impl SandboxAction {
+    /// Those that make sense for the sandbox as it is.
+    pub fn open_for(sandbox: &Sandbox, cloud_reuses: bool) -> Vec<Self> {
+        use SandboxState::*;
+        let (state, idle) = (sandbox.state, sandbox.lease.is_none());
+        let exists = sandbox.id.is_some() && !matches!(state, Closing | Closed);
+        let actions = [
+            (Self::Hold, exists && sandbox.hold.is_none()),
+            (Self::LiftHold, sandbox.hold.is_some()),
+            (Self::Quarantine, exists && sandbox.set_aside.is_none()),
+            (Self::Release, exists && sandbox.set_aside.is_some()),
+            (Self::ClearHistory, exists && idle && sandbox.history.is_some()),
+            (Self::Retry, state != Closed && sandbox.note.is_some() && sandbox.set_aside.is_none()),
+            (Self::Close, exists && idle && sandbox.hold.is_none() && !sandbox.adopting),
+            (Self::Restore, state == Closed && !cloud_reuses && sandbox.id.is_some()),
+        ];
+        actions.into_iter().filter_map(|(action, open)| open.then_some(action)).collect()
+    }
+}
+
+impl Control {
+    pub async fn health(&self, actor: &Actor) -> Result<Health> {
+        actor.require_admin()?;
+        let mut db = self.read().await?;
+        let mut clouds = Vec::new();
+        for (name, cloud) in &self.0.clouds {
+            let queue = db.queue(name).await?;
+            clouds.push(CloudHealth {
+                name: name.clone(),
+                sandbox_kind: self.sandbox_kind(name),
+                max_sandboxes: cloud.profile().max_sandboxes,
+                reuses: cloud.profile().reuse.is_some(),
+                sandboxes: db.sandboxes(name).await?,
+                closed: db.closed_sandboxes(name, self.now() - CLOSED_SHOWN_FOR, 100).await?,
+                queue: self.views(&mut db, actor, queue).await?,
+            });
+        }
+        let stuck = db.leases(&LeaseFilter { state: Some(LeaseState::Stuck), ..Default::default() }, 1_000).await?;
+        let trouble = db.failing_jobs().await?.into_iter().map(|failing| Trouble {
+            job: failing.job.kind.to_string(),
+            subject: failing.job.subject,
+            failures: failing.failures,
+            error: failing.error,
+        });
+        Ok(Health {
+            clouds,
+            trouble: trouble.collect(),
+            stuck: self.views(&mut db, actor, stuck.into_iter().map(|(_, lease)| lease).collect()).await?,
+            pause: brake::pause(&mut db).await?,
+            reconciled_at: db.note(notes::OWN, "reconciled_at").await?,
+        })
+    }
+
+    /// `name` is the account or project id, or the key. Gives what was done, in a sentence or two.
+    pub async fn act_on_sandbox(
+        &self,
+        actor: &Actor,
+        name: &str,
+        action: SandboxAction,
+        reason: &str,
+    ) -> Result<String> {
+        actor.require_admin()?;
+        let reason = because(reason)?;
+        let check = |sandbox: &Sandbox| match SandboxAction::open_for(
+            sandbox,
+            self.cloud(&sandbox.cloud)?.profile().reuse.is_some(),
+        )
+        .contains(&action)
+        {
+            true => Ok(()),
+            false => Err(Error::Conflict(format!(
+                "That cannot be done to {}, which is {}{}.",
+                sandbox.name(),
+                sandbox.state,
+                if sandbox.hold.is_some() { " and held" } else { "" }
+            ))),
+        };
+        let mut caveat = String::new();
+        if action == SandboxAction::Restore {
+            let sandbox = find_sandbox(&mut self.read().await?, name).await?;
+            check(&sandbox)?;
+            caveat = format!(" {}", self.cloud(&sandbox.cloud)?.restore(&self.site(&sandbox, None)).await?);
+        }
+
+        let mut work = self.begin(actor).await?;
+        let mut sandbox = find_sandbox(&mut work.db, name).await?;
+        check(&sandbox)?;
+        let said = |verb: &str| format!("{} {verb}{reason}{caveat}", actor.name);
+        let (kind, detail) = match action {
+            SandboxAction::Hold => (EventKind::Held, sandbox.hold.insert(said("put a hold on it")).clone()),
+            SandboxAction::LiftHold => {
+                sandbox.hold = None;
+                (EventKind::HoldLifted, said("lifted the hold"))
+            }
+            SandboxAction::Quarantine => {
+                if sandbox.lease.is_none() {
+                    sandbox.enter(SandboxState::Quarantined, work.now);
+                }
+                (EventKind::Quarantined, sandbox.set_aside.insert(said("quarantined it")).clone())
+            }
+            SandboxAction::Release => {
+                sandbox.set_aside = None;
+                if sandbox.lease.is_none() {
+                    sandbox.enter(SandboxState::Dirty, work.now);
+                }
+                (EventKind::SandboxReleased, said("released it from quarantine"))
+            }
+            SandboxAction::ClearHistory => {
+                sandbox.history = None;
+                (EventKind::HistoryCleared, said("released it to any team"))
+            }
+            SandboxAction::Retry => (EventKind::Retried, said("had it tried again")),
+            SandboxAction::Close => {
+                sandbox.enter(SandboxState::Closing, work.now);
+                (EventKind::SandboxClosed, said("is closing it"))
+            }
+            SandboxAction::Restore => {
+                sandbox.enter(SandboxState::Quarantined, work.now);
+                (sandbox.hold, sandbox.set_aside) =
+                    (Some(said("restored it")), Some(format!("{} restored it.", actor.name)));
+                (EventKind::SandboxRestored, said("restored it"))
+            }
+        };
+        work.record(kind, About::Sandbox(&sandbox), &detail).await?;
+        work.save_sandbox(&sandbox).await?;
+        work.resume_wipe(&sandbox).await?;
+        work.commit().await?;
+        Ok(detail)
+    }
+
+    /// Reads bills and checks for drift now, rather than at their next turn.
+    pub async fn check_now(&self, actor: &Actor) -> Result<()> {
+        actor.require_admin()?;
+        let mut work = self.begin(actor).await?;
+        for cloud in self.0.clouds.keys() {
+            work.wake(JobKind::SetUp, cloud).await?;
+            work.wake(JobKind::Bills, cloud).await?;
+        }
+        work.recheck_access(|_| true).await?;
+        work.record(EventKind::Retried, About::Installation, "Had bills read and drift checked.").await?;
+        work.commit().await
+    }
+
+    /// Existing sandboxes that have been offered for adoption.
+    pub async fn candidates(&self, actor: &Actor, cloud: &str) -> Result<Vec<Candidate>> {
+        actor.require_admin()?;
+        Ok(self.cloud(cloud)?.candidates().await?)
+    }
+
+    /// What adopting a candidate would delete. It takes as long as a full scan.
+    pub async fn preview_adoption(&self, actor: &Actor, cloud: &str, id: &str) -> Result<Inventory> {
+        let sandbox = self.candidate(actor, cloud, id).await?;
+        let inventory = self.cloud(cloud)?.inventory(&self.site(&sandbox, None)).await?;
+        let mut work = self.begin(actor).await?;
+        work.db.put_note(notes::OWN, &previewed(actor, &sandbox), &work.now).await?;
+        work.commit().await?;
+        Ok(inventory)
+    }
+
+    /// Takes a candidate into the pool and wipes it. The admin must have seen its preview, and typed its id.
+    pub async fn adopt(&self, actor: &Actor, cloud: &str, id: &str, typed_id: &str) -> Result<Sandbox> {
+        let mut sandbox = self.candidate(actor, cloud, id).await?;
+        let bare = |id: &str| id.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_lowercase();
+        if bare(typed_id) != bare(sandbox.name()) {
+            return Err(Error::invalid(
+                "confirm",
+                format!("type {} to confirm that everything in it may be deleted", sandbox.name()),
+            ));
+        }
+        let mut work = self.begin(actor).await?;
+        let seen: Option<Timestamp> = work.db.note(notes::OWN, &previewed(actor, &sandbox)).await?;
+        if seen.is_none_or(|seen| seen + Span::hours(1) < work.now) {
+            return Err(Error::Conflict("Look at the preview of what would be deleted first.".into()));
+        }
+        if work.db.sandbox(sandbox.name()).await?.is_some() {
+            return Err(Error::Conflict(format!("{} is in the pool already.", sandbox.name())));
+        }
+        sandbox.enter(SandboxState::Dirty, work.now);
+        (sandbox.adopted, sandbox.adopting) = (true, true);
+        work.record(EventKind::SandboxAdopted, About::Sandbox(&sandbox), format!("{} adopted it.", actor.name)).await?;
+        work.save_sandbox(&sandbox).await?;
+        work.commit().await?;
+        Ok(sandbox)
+    }
+
+    async fn candidate(&self, actor: &Actor, cloud: &str, id: &str) -> Result<Sandbox> {
+        let offered = self.candidates(actor, cloud).await?.into_iter().find(|candidate| candidate.id == id.trim());
+        let candidate =
+            offered.ok_or_else(|| Error::NotFound("No such sandbox has been offered for adoption.".into()))?;
+        let template = self.settings().templates.iter().find(|(_, template)| template.cloud == cloud);
+        let shelf =
+            template.map(|(name, _)| self.cloud(cloud).map(|cloud| cloud.shelf(name))).transpose()?.unwrap_or_default();
+        Ok(Sandbox { id: Some(candidate.id), ..Sandbox::new(cloud, &shelf, self.now()) })
+    }
+}
+
+fn previewed(actor: &Actor, sandbox: &Sandbox) -> String {
+    format!("previewed/{}/{}", sandbox.name(), actor.name)
+}

@@ -1,0 +1,103 @@
+//! Looking into a leased sandbox: what it spends each round, and what it holds when somebody asks.
+
+use sandlot_core::{EventKind, Lease, Span, cloud::Reading, lease::BudgetStep, spend::Meter};
+
+use super::worker::{Next, Tenancy, Worker};
+use crate::{
+    Result,
+    access::Scan,
+    notes,
+    work::{About, Work, stop_detail},
+};
+
+impl Worker {
+    pub(super) async fn watch_spend(&self) -> Result<Next> {
+        let (began, round) = (self.now(), self.control.settings().reconciler.round);
+        let _turn = self.control.0.signals.meters.acquire().await;
+        let Some(Tenancy { cloud, site, loan }) = self.working_tenancy().await? else { return Ok(None) };
+        let reading = tokio::time::timeout(round.max(Span::seconds(30)).into(), cloud.meter(&site, &loan)).await;
+        let reading = reading.unwrap_or_else(|_| {
+            Err(sandlot_core::cloud::CloudError::Transient("the cloud took too long to say what is running".into()))
+        });
+        let lease = self.take_reading(reading.as_ref().ok().cloned()).await?;
+        reading?;
+        // A limit that falls inside the next round is met on time, not at the end of it.
+        let limits = [lease.runs_out_at(), lease.hard_limit().and_then(|limit| lease.spend.reaches(limit))];
+        Ok(limits
+            .into_iter()
+            .flatten()
+            .map(|time| time.max(self.now() + Span::seconds(1)))
+            .chain([began + round])
+            .min())
+    }
+
+    /// With no reading, what ran before is taken to be running still, so an outage does not hide spend.
+    pub(super) async fn take_reading(&self, reading: Option<Reading>) -> Result<Lease> {
+        let mut work = self.begin().await?;
+        let mut lease = work.lease(self.subject()).await?;
+        if let Some(started) = lease.started_at.filter(|_| !lease.state.is_final()) {
+            let scope = notes::of_lease(&lease.id);
+            let mut meter: Meter = work.db.note(&scope, "meter").await?.unwrap_or_default();
+            meter.take(
+                reading.unwrap_or(Reading { partial: true, ..Default::default() }),
+                &mut lease.spend,
+                started,
+                work.now,
+            );
+            work.db.put_note(&scope, "meter", &meter).await?;
+            work.save_spend(&mut lease).await?;
+        }
+        work.commit().await?;
+        Ok(lease)
+    }
+
+    pub(super) async fn take_inventory(&self) -> Result<Next> {
+        let _turn = self.control.0.signals.scans.acquire().await;
+        let Some(Tenancy { cloud, site, .. }) = self.working_tenancy().await? else { return Ok(None) };
+        let (began, outcome) = (self.now(), cloud.inventory(&site).await);
+        let (mut work, scope) = (self.begin().await?, notes::of_lease(self.subject()));
+        let scan = match outcome {
+            Ok(inventory) => Scan { inventory: Some(inventory), scanned_at: Some(began), ..Default::default() },
+            Err(error) => {
+                Scan { error: Some(error.to_string()), ..work.db.note(&scope, "scan").await?.unwrap_or_default() }
+            }
+        };
+        work.db.put_note(&scope, "scan", &Scan { tried_at: Some(work.now), ..scan }).await?;
+        work.commit().await.map(|()| None)
+    }
+
+    async fn working_tenancy(&self) -> Result<Option<Tenancy>> {
+        Ok(self.tenancy().await?.filter(|tenancy| tenancy.loan.lease.state.holds_work()))
+    }
+}
+
+impl Work<'_> {
+    /// Saves a lease whose spend has changed, and warns, freezes or ends it as its budget demands.
+    pub(super) async fn save_spend(&mut self, lease: &mut Lease) -> Result<()> {
+        self.save_charges(lease).await?;
+        let (kind, detail) = match lease.enforce_budget(self.now) {
+            None => return self.save(lease).await,
+            Some(BudgetStep::Warned(percent)) => {
+                let at_the_limit = match lease.hard_limit() == Some(lease.budget) {
+                    true => "the lease ends and everything in it is deleted",
+                    false => "you are shut out and machines are stopped, which loses what is on their local disks",
+                };
+                let (spent, budget) = (lease.spend.enforced(), lease.budget);
+                (
+                    EventKind::BudgetWarning,
+                    format!("It has spent {spent}, over {percent}% of its {budget} budget. At 100%, {at_the_limit}."),
+                )
+            }
+            Some(BudgetStep::Frozen) => {
+                let why = lease.freeze.as_ref().map(|freeze| freeze.detail.as_str()).unwrap_or_default();
+                (
+                    EventKind::Frozen,
+                    format!("{why} Machines are being stopped and data is kept. Raise the budget to thaw it."),
+                )
+            }
+            Some(BudgetStep::Ended) => (EventKind::Stopped, stop_detail(lease)),
+        };
+        self.record(kind, About::Lease(lease), detail).await?;
+        self.save_and_act(lease).await
+    }
+}

@@ -1,0 +1,88 @@
+//! The audit log and the chargeback report.
+
+use jiff::ToSpan;
+use sandlot_core::{Event, spend::day_of, view::Page};
+use sandlot_store::{Charge, EventFilter};
+
+use crate::{
+    Actor, Control, Error, Result,
+    actor::require,
+    leases::{page_size, parse_cursor},
+};
+
+impl Control {
+    /// Newest first. For admins; members see their leases' timelines.
+    pub async fn audit(
+        &self,
+        actor: &Actor,
+        filter: EventFilter,
+        cursor: Option<&str>,
+        limit: Option<u32>,
+    ) -> Result<Page<Event>> {
+        actor.require_admin()?;
+        let tidy = |text: Option<String>| text.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
+        let lower = |text: Option<String>| tidy(text).map(|text| text.to_lowercase());
+        let filter = EventFilter {
+            lease_id: lower(filter.lease_id),
+            team: lower(filter.team),
+            actor: tidy(filter.actor)
+                .map(|name| name.parse::<sandlot_core::Email>().map_or(name, |email| email.to_string())),
+            before: parse_cursor(cursor)?,
+            ..filter
+        };
+        let size = page_size(limit)? as usize;
+        let mut items = self.read().await?.events(&filter, size as u32 + 1).await?;
+        let next = (items.len() > size).then(|| items[size - 1].number.to_string());
+        items.truncate(size);
+        Ok(Page { items, next })
+    }
+
+    /// Cost by month and team over the last `months`, this one included: all teams for an admin, else the actor's own.
+    pub async fn chargeback(&self, actor: &Actor, months: u32) -> Result<Vec<Charge>> {
+        require(actor.program.is_none(), "A CI job or agent cannot read the chargeback report.")?;
+        if !(1..=60).contains(&months) {
+            return Err(Error::invalid("months", "give from 1 to 60"));
+        }
+        let since = day_of(self.now()).first_of_month() - i64::from(months - 1).months();
+        let charges = self.read().await?.charges(since).await?;
+        Ok(charges.into_iter().filter(|charge| actor.admin || actor.teams.contains(&charge.team)).collect())
+    }
+}
+
+pub fn chargeback_csv(charges: &[Charge]) -> Vec<u8> {
+    let row = |charge: &Charge| {
+        let Charge { month, team, leases, cost, billed } = charge;
+        vec![
+            month.clone(),
+            team.clone(),
+            leases.to_string(),
+            cost.decimal(),
+            billed.decimal(),
+            (*cost - *billed).decimal(),
+        ]
+    };
+    csv(Some(&["month", "team", "leases", "cost_usd", "billed_usd", "estimated_usd"]), charges.iter().map(row))
+}
+
+/// Leave `header` off for the pages after the first.
+pub fn audit_csv(events: &[Event], header: bool) -> Vec<u8> {
+    let row = |event: &Event| {
+        let Event { number, at, actor, via, kind, team, lease_id, sandbox_id, detail } = event.clone();
+        let [team, lease, sandbox] = [team, lease_id, sandbox_id].map(Option::unwrap_or_default);
+        vec![number.to_string(), at.to_string(), actor, via.to_string(), kind.to_string(), team, lease, sandbox, detail]
+    };
+    let names = ["number", "time", "actor", "via", "event", "team", "lease", "sandbox", "detail"];
+    csv(header.then_some(&names), events.iter().map(row))
+}
+
+fn csv(header: Option<&[&str]>, rows: impl Iterator<Item = Vec<String>>) -> Vec<u8> {
+    // A spreadsheet would run a cell that starts like a formula. Quoting every cell keeps one that splits on semicolons
+    // from finding such a start in the middle of one.
+    let defuse =
+        |cell: String| if cell.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell };
+    let mut writer = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(Vec::new());
+    for row in header.map(|names| names.iter().map(|name| name.to_string()).collect()).into_iter().chain(rows) {
+        writer.write_record(row.into_iter().map(defuse)).expect("rows of one length are written to memory");
+    }
+    writer.into_inner().expect("memory takes every write")
+}

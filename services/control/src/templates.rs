@@ -1,0 +1,123 @@
+//! What is on offer.
+
+use sandlot_core::{
+    Template, nearest, plain_line,
+    pool::{Answer, Demand},
+    report::{Explanation, Guardrails},
+    view::TemplateView,
+};
+
+use crate::{Actor, Control, Error, Result};
+
+/// Long enough for any pasted denial.
+const MAX_QUESTION: usize = 8_000;
+
+impl Control {
+    /// The templates that the actor can take a lease on, or all of them for an admin.
+    pub async fn templates(&self, actor: &Actor) -> Result<Vec<TemplateView>> {
+        let mut db = self.read().await?;
+        let mut views = Vec::new();
+        for (cloud_name, cloud) in &self.0.clouds {
+            let stock = self.stock(&mut db, cloud_name).await?;
+            for (name, template) in
+                self.settings().templates.iter().filter(|(_, template)| template.cloud == *cloud_name)
+            {
+                let teams: Vec<String> = actor.teams.iter().filter(|team| template.is_open_to(team)).cloned().collect();
+                if !actor.may_use(name) || (teams.is_empty() && !actor.admin) {
+                    continue;
+                }
+                let team = teams.first().cloned().unwrap_or_default();
+                let wait = match stock.answer_for(Demand {
+                    team,
+                    tier: template.tier,
+                    shelf: cloud.shelf(name),
+                    early: false,
+                }) {
+                    Answer::Lend(_) => None,
+                    Answer::Wait(wait) => Some(wait),
+                };
+                let ready = if template.blueprint.is_some() {
+                    "Ready as soon as its blueprint is deployed."
+                } else {
+                    "One is ready now."
+                };
+                views.push(TemplateView {
+                    name: name.clone(),
+                    description: template.description.clone(),
+                    cloud: template.cloud.clone(),
+                    sandbox_kind: self.sandbox_kind(cloud_name),
+                    tier: template.tier,
+                    teams,
+                    default_budget: template.default_budget(),
+                    max_budget: template.max_budget,
+                    default_duration: template.default_duration(),
+                    max_duration: template.max_duration,
+                    grace: template.grace(),
+                    hard_limit: template.hard_limit(),
+                    approval: template.approval.clone(),
+                    has_blueprint: template.blueprint.is_some(),
+                    wait,
+                    availability: wait.map_or(ready.into(), |wait| wait.forecast(&cloud.profile().noun)),
+                });
+            }
+        }
+        views.sort_by(|a, b| (a.tier, &a.name).cmp(&(b.tier, &b.name)));
+        Ok(views)
+    }
+
+    /// What a template allows and forbids, in plain words and as the cloud is told.
+    pub fn guardrails(&self, actor: &Actor, template: &str) -> Result<Guardrails> {
+        let (name, template) = self.visible_template(actor, template)?;
+        Ok(self.cloud(&template.cloud)?.guardrails(name))
+    }
+
+    /// Names the rule behind an action, or behind a pasted denial.
+    pub fn explain(&self, actor: &Actor, template: &str, question: &str) -> Result<Explanation> {
+        let (name, template) = self.visible_template(actor, template)?;
+        let explanation = self.cloud(&template.cloud)?.explain(name, &plain_line("question", question, MAX_QUESTION)?);
+        explanation.ok_or_else(|| {
+            Error::invalid("question", "no action can be read from this; paste the whole denial, or name the action")
+        })
+    }
+
+    fn visible_template(&self, actor: &Actor, typed: &str) -> Result<(&str, &Template)> {
+        let offered = |(name, template): &(&str, &Template)| {
+            actor.may_use(name) && actor.teams.iter().any(|team| template.is_open_to(team))
+        };
+        let found = self.template_named("template", typed).ok().filter(|found| actor.admin || offered(found));
+        found.ok_or_else(|| Error::NotFound("There is no such template for your teams.".into()))
+    }
+
+    pub(crate) fn template_named(&self, field: &str, typed: &str) -> Result<(&str, &Template)> {
+        look_up(&self.settings().templates, field, "template", typed)
+    }
+
+    pub(crate) fn team_named(&self, field: &str, typed: &str) -> Result<&str> {
+        Ok(look_up(&self.settings().teams, field, "team", typed)?.0)
+    }
+
+    /// Such as `AWS account`.
+    pub(crate) fn sandbox_kind(&self, cloud: &str) -> String {
+        self.cloud(cloud)
+            .map_or("sandbox".into(), |cloud| format!("{} {}", cloud.profile().label, cloud.profile().noun))
+    }
+}
+
+fn look_up<'a, T>(
+    known: &'a std::collections::BTreeMap<String, T>,
+    field: &str,
+    noun: &str,
+    typed: &str,
+) -> Result<(&'a str, &'a T)> {
+    let name: String = typed.trim().to_lowercase().chars().take(40).collect();
+    if let Some((name, found)) = known.get_key_value(&name) {
+        return Ok((name, found));
+    }
+    let hint = nearest(&name, known.keys().map(String::as_str))
+        .map(|near| format!("; did you mean {near}?"))
+        .unwrap_or_default();
+    Err(Error::invalid(
+        field,
+        if name.is_empty() { format!("choose a {noun}") } else { format!("there is no {noun} {name:?}{hint}") },
+    ))
+}

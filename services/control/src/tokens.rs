@@ -1,0 +1,239 @@
+//! API tokens, browser sessions and login links. A secret is shown once, and only its hash is stored.
+
+use jiff::Timestamp;
+use sandlot_core::{
+    Email, EventKind, Money, Span, Via,
+    identity::{AdminRight, Caps, Token, TokenKind},
+    new_id, plain_line,
+};
+use secrecy::SecretString;
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+use utoipa::ToSchema;
+
+use crate::{
+    Actor, Control, Error, Program, Result,
+    actor::require,
+    work::{About, Work},
+};
+
+const SESSION_LIFETIME: Span = Span::hours(12);
+const LINK_LIFETIME: Span = Span::minutes(15);
+const DEFAULT_LIFETIME: Span = Span::days(90);
+const MAX_LIFETIME: Span = Span::days(366);
+const MAX_TOKENS_EACH: usize = 100;
+
+#[derive(Debug, Clone, Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct TokenRequest {
+    /// What it is for.
+    pub label: String,
+    /// For an agent: it acts under a name of its own, reaches only the leases that it makes, and has caps.
+    pub agent: bool,
+    /// Lets it act as an admin.
+    pub admin: bool,
+    /// Empty means all of the holder's.
+    pub teams: Vec<String>,
+    /// Empty means all.
+    pub templates: Vec<String>,
+    /// Defaults to 90 days, and is a year at most.
+    pub lifetime: Option<Span>,
+    /// For an agent. Defaults to 3.
+    pub max_open_leases: Option<u32>,
+    /// For an agent. Defaults to $100.
+    pub daily_budget: Option<Money>,
+}
+
+pub struct NewToken {
+    pub token: Token,
+    pub secret: SecretString,
+}
+
+/// The secret is 256 random bits, so a fast hash is enough.
+fn hash(secret: &str) -> String {
+    hex::encode(Sha256::digest(secret.trim()))
+}
+
+fn token(kind: TokenKind, holder: &str, admin: AdminRight, now: Timestamp, lifetime: Span) -> Token {
+    let (label, teams, templates) = Default::default();
+    Token {
+        id: new_id(),
+        kind,
+        holder: holder.into(),
+        label,
+        admin,
+        teams,
+        templates,
+        caps: None,
+        created_at: now,
+        expires_at: now + lifetime,
+    }
+}
+
+impl Control {
+    /// The actor behind a bearer token ([`Via::Api`]) or a session cookie ([`Via::Web`]). Neither passes for the other.
+    pub async fn authenticate(&self, secret: &str, via: Via) -> Result<Actor> {
+        let mut db = self.read().await?;
+        let fits = |token: &Token| match token.kind {
+            TokenKind::Personal | TokenKind::Agent => via == Via::Api,
+            TokenKind::Session => via == Via::Web,
+            TokenKind::LoginLink => false,
+        };
+        let token = db.token_by_hash(&hash(secret), self.now()).await?.filter(fits).ok_or(Error::Unauthenticated)?;
+        let mut actor = self.actor(&mut db, &token.holder, via).await?;
+        actor.admin = token.admin == AdminRight::Granted || (token.admin == AdminRight::Inherited && actor.admin);
+        for teams in [&mut actor.teams, &mut actor.approves] {
+            teams.retain(|team| token.teams.is_empty() || token.teams.contains(team));
+        }
+        actor.templates = token.templates.clone();
+        if let Some(caps) = token.caps {
+            let origin = [("token", &token.id), ("label", &token.label), ("sponsor", &token.holder)];
+            let origin = origin.map(|(name, value)| (name.to_owned(), value.clone())).into();
+            actor.name = format!("agent-{}", token.id);
+            actor.approves.clear();
+            actor.program = Some(Program { sponsor: Some(token.holder.clone()), caps, origin });
+        }
+        actor.token = Some(token);
+        Ok(actor)
+    }
+
+    /// People make tokens for themselves. Only the operator names another `holder`.
+    pub async fn create_token(&self, actor: &Actor, holder: Option<&Email>, request: TokenRequest) -> Result<NewToken> {
+        let narrowed = actor.token.as_ref().is_some_and(|own| !own.teams.is_empty() || !own.templates.is_empty());
+        require(actor.program.is_none() && !narrowed, "A scoped token cannot make tokens.")?;
+        require(holder.is_none() || actor.via == Via::Server, "Tokens for other people are made on the server.")?;
+        require(!request.admin || actor.admin, "Only an admin can make an admin's token.")?;
+        let holder = holder.map_or(actor.name.clone(), Email::to_string);
+        let lifetime = request.lifetime.unwrap_or(DEFAULT_LIFETIME);
+        if lifetime == Span::ZERO || lifetime > MAX_LIFETIME {
+            return Err(Error::invalid("lifetime", "give from one second to 366 days"));
+        }
+        if request.admin && (request.agent || !request.teams.is_empty() || !request.templates.is_empty()) {
+            return Err(Error::invalid(
+                "admin",
+                "an admin's token reaches everything, so it cannot be scoped or an agent's",
+            ));
+        }
+        if !request.agent && (request.max_open_leases.is_some() || request.daily_budget.is_some()) {
+            return Err(Error::invalid("agent", "caps apply only to an agent's token"));
+        }
+
+        let mut work = self.begin(actor).await?;
+        let admin = match actor.token.as_ref().map(|own| own.admin) {
+            _ if !request.admin => AdminRight::Never,
+            Some(own) => own,
+            None if actor.via == Via::Server => AdminRight::Granted,
+            None => AdminRight::Inherited,
+        };
+        let mut token = token(
+            if request.agent { TokenKind::Agent } else { TokenKind::Personal },
+            &holder,
+            admin,
+            work.now,
+            lifetime,
+        );
+        // A token cannot be used to outlive itself.
+        if let Some(own) = actor.token.as_ref().filter(|own| own.kind == TokenKind::Personal) {
+            token.expires_at = token.expires_at.min(own.expires_at);
+        }
+        token.label = plain_line("label", &request.label, 100)?;
+        for team in &request.teams {
+            token.teams.push(self.team_named("teams", team)?.to_owned());
+        }
+        for template in &request.templates {
+            token.templates.push(self.template_named("templates", template)?.0.to_owned());
+        }
+        let defaults = Caps::default();
+        token.caps = request.agent.then(|| Caps {
+            max_open_leases: request.max_open_leases.unwrap_or(defaults.max_open_leases),
+            daily_budget: request.daily_budget.unwrap_or(defaults.daily_budget),
+        });
+        if work.db.api_tokens(Some(&holder), work.now).await?.len() >= MAX_TOKENS_EACH {
+            return Err(Error::Conflict(format!("{holder} has {MAX_TOKENS_EACH} tokens already. Revoke one first.")));
+        }
+        let rights = if request.admin { ", with an admin's rights" } else { "" };
+        work.record(
+            EventKind::TokenCreated,
+            About::Installation,
+            format!("Made the {} token {} for {holder}{rights}.", token.kind, token.id),
+        )
+        .await?;
+        let made = work.add_token(token).await?;
+        work.commit().await?;
+        Ok(made)
+    }
+
+    /// The actor's own tokens, or everyone's for an admin.
+    pub async fn tokens(&self, actor: &Actor) -> Result<Vec<Token>> {
+        require(actor.program.is_none(), "A CI job or agent cannot list tokens.")?;
+        Ok(self.read().await?.api_tokens((!actor.admin).then_some(&actor.name), self.now()).await?)
+    }
+
+    /// Revoking an agent's token also stops the cloud sessions that it was given.
+    pub async fn revoke_token(&self, actor: &Actor, id: &str) -> Result<()> {
+        let mut work = self.begin(actor).await?;
+        let token = work.db.token(id.trim(), work.now).await?.filter(|token| actor.admin || token.holder == actor.name);
+        let token = token.ok_or_else(|| Error::NotFound("You have no such token.".into()))?;
+        work.db.delete_token(&token.id).await?;
+        work.record(
+            EventKind::TokenRevoked,
+            About::Installation,
+            format!("Revoked the token {} of {}.", token.id, token.holder),
+        )
+        .await?;
+        work.recheck_access(|lease| lease.origin.get("token") == Some(&token.id)).await?;
+        work.commit().await
+    }
+
+    /// The secret of a link that signs `email` in once, within 15 minutes. Only the operator can make one.
+    pub async fn create_login_link(&self, actor: &Actor, email: &Email, admin: bool) -> Result<SecretString> {
+        require(actor.via == Via::Server, "Login links are made on the server.")?;
+        let mut work = self.begin(actor).await?;
+        let right = if admin { AdminRight::Granted } else { AdminRight::Inherited };
+        let link = work.add_token(token(TokenKind::LoginLink, email.as_str(), right, work.now, LINK_LIFETIME)).await?;
+        let rights = if admin { ", as an admin" } else { "" };
+        work.record(
+            EventKind::LoginLinkCreated,
+            About::Installation,
+            format!("Made a login link for {email}{rights}."),
+        )
+        .await?;
+        work.commit().await?;
+        Ok(link.secret)
+    }
+
+    /// Spends a login link, and starts a browser session.
+    pub async fn redeem_login_link(&self, secret: &str) -> Result<NewToken> {
+        let mut work = self.begin(&Actor::reconciler()).await?;
+        let link = work.db.token_by_hash(&hash(secret), work.now).await?;
+        let link = link.filter(|link| link.kind == TokenKind::LoginLink).ok_or(Error::Unauthenticated)?;
+        work.actor = Actor::person(&link.holder, Via::Web);
+        work.db.delete_token(&link.id).await?;
+        let session = work.start_session(&link.holder, link.admin, "Signed in with a login link.").await?;
+        work.commit().await?;
+        Ok(session)
+    }
+
+    /// Ends the session or token that the actor came with.
+    pub async fn sign_out(&self, actor: &Actor) -> Result<()> {
+        let mut work = self.begin(actor).await?;
+        if let Some(token) = &actor.token {
+            work.db.delete_token(&token.id).await?;
+        }
+        work.commit().await
+    }
+}
+
+impl Work<'_> {
+    pub(crate) async fn start_session(&mut self, name: &str, admin: AdminRight, how: &str) -> Result<NewToken> {
+        self.record(EventKind::SignedIn, About::Installation, how).await?;
+        self.add_token(token(TokenKind::Session, name, admin, self.now, SESSION_LIFETIME)).await
+    }
+
+    async fn add_token(&mut self, token: Token) -> Result<NewToken> {
+        // The prefix lets secret scanners know one when they see it.
+        let secret = format!("sandlot_{}", hex::encode(rand::random::<[u8; 32]>()));
+        self.db.add_token(&token, &hash(&secret)).await?;
+        Ok(NewToken { token, secret: secret.into() })
+    }
+}

@@ -1,0 +1,200 @@
+//! What interfaces send and are shown. The REST API's bodies are these types.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{
+    Approval, Event, LeaseState, Money, Span, Template, Tier,
+    lease::{Freeze, Proposal, Stop},
+    pool::Wait,
+    report::{Finding, Handover, Inventory, Running, Snippet, WipeReport},
+    spend::{Sample, Spend},
+};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LeaseRequest {
+    /// May be left out by somebody who has one team.
+    pub team: Option<String>,
+    pub template: String,
+    /// Defaults to the template's.
+    pub duration: Option<Span>,
+    /// Defaults to the template's.
+    pub budget: Option<Money>,
+    #[serde(default)]
+    pub purpose: String,
+    /// A name such as `pr-123`. Asking again with it gives the same lease, for as long as that is not over.
+    pub key: Option<String>,
+    /// Ends the lease when no heartbeat has come for this long. At least 5 seconds.
+    pub heartbeat: Option<Span>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// The cursor of the next page, if there is one.
+    pub next: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct LeaseView {
+    pub id: String,
+    pub url: String,
+    pub state: LeaseState,
+    /// What is going on, in a sentence or two.
+    pub status: String,
+    pub team: String,
+    pub template: String,
+    /// `aws` or `gcp`.
+    pub cloud: String,
+    /// Such as `AWS account`.
+    pub sandbox_kind: String,
+    pub sandbox_id: Option<String>,
+    pub tier: Tier,
+    pub requester: String,
+    pub owner: String,
+    pub purpose: String,
+    pub key: Option<String>,
+    pub batch: Option<String>,
+    pub duration: Span,
+    /// The most time that can still be added.
+    pub extendable_by: Span,
+    /// How long data is kept after the end.
+    pub grace: Span,
+    pub budget: Money,
+    pub max_budget: Money,
+    /// The spend at which the lease ends outright.
+    pub hard_limit: Option<Money>,
+    /// Billed and estimated spend, joined.
+    pub spent: Money,
+    /// The burn rate.
+    pub hourly: Money,
+    /// Some of the estimate rests on a price guessed from a machine's size.
+    pub guessed: bool,
+    /// When the money runs out at this rate, if that is before the time does.
+    pub runs_out_at: Option<Timestamp>,
+    pub created_at: Timestamp,
+    pub starts_at: Option<Timestamp>,
+    pub started_at: Option<Timestamp>,
+    pub expires_at: Option<Timestamp>,
+    pub wipe_at: Option<Timestamp>,
+    pub ended_at: Option<Timestamp>,
+    /// 1 for the first in line.
+    pub place: Option<u32>,
+    pub wait: Option<Wait>,
+    pub proposal: Option<Proposal>,
+    pub freeze: Option<Freeze>,
+    pub stop: Option<Stop>,
+    /// It becomes active again as soon as the cloud lets the tenant in.
+    pub reopening: bool,
+    /// What still costs money while the tenant is shut out.
+    pub unstoppable: Vec<Finding>,
+    /// The blueprint's outputs.
+    pub outputs: BTreeMap<String, String>,
+    pub can: Abilities,
+}
+
+/// What the viewer may do with a lease now.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Abilities {
+    pub enter: bool,
+    pub read_out: bool,
+    pub extend: bool,
+    pub raise: bool,
+    pub end: bool,
+    pub skip_grace: bool,
+    pub hand_over: bool,
+    pub decide: bool,
+    pub freeze: bool,
+    pub thaw: bool,
+    pub retry: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct SpendView {
+    pub total: Money,
+    pub billed: Money,
+    pub estimated: Money,
+    /// Another lease shared the sandbox on one of its days, so that day's bill was split by the estimates.
+    pub apportioned: bool,
+    pub detail: Spend,
+    /// The dearest first.
+    pub running: Vec<Running>,
+    pub samples: Vec<Sample>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct InventoryView {
+    /// `None` until the first scan is done.
+    pub inventory: Option<Inventory>,
+    pub scanned_at: Option<Timestamp>,
+    /// A newer scan is under way: ask again shortly.
+    pub scanning: bool,
+    /// Why the last scan failed.
+    pub error: Option<String>,
+}
+
+/// The parts of a lease's page that a list does not need.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct LeaseDetail {
+    pub lease: LeaseView,
+    pub spend: SpendView,
+    /// Oldest first.
+    pub timeline: Vec<Event>,
+    pub snippets: Vec<Snippet>,
+}
+
+/// Who had a sandbox, under which policies and identities, what it cost, why it stopped, and what the wipe found.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Receipt {
+    /// False until the lease is over and its sandbox is verified clean. Late charges may still change the cost.
+    pub complete: bool,
+    pub lease: LeaseView,
+    pub terms: Template,
+    /// The token, repository, ref and so on of a requester that is a program.
+    pub origin: BTreeMap<String, String>,
+    /// Everyone who was given access.
+    pub visitors: Vec<String>,
+    pub handover: Option<Handover>,
+    pub spend: SpendView,
+    pub wipe: Option<WipeReport>,
+    pub timeline: Vec<Event>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct TemplateView {
+    pub name: String,
+    pub description: String,
+    pub cloud: String,
+    pub sandbox_kind: String,
+    pub tier: Tier,
+    /// Those of the viewer's teams that may use it.
+    pub teams: Vec<String>,
+    pub default_budget: Money,
+    pub max_budget: Money,
+    pub default_duration: Span,
+    pub max_duration: Span,
+    pub grace: Span,
+    /// The percentage of the budget at which a lease ends outright.
+    pub hard_limit: Option<u32>,
+    pub approval: Approval,
+    pub has_blueprint: bool,
+    /// Why a request made now would wait. `None` where a sandbox is ready.
+    pub wait: Option<Wait>,
+    /// How soon one is ready, in a sentence.
+    pub availability: String,
+}
+
+/// Who is asking.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Whoami {
+    pub name: String,
+    pub admin: bool,
+    pub teams: Vec<String>,
+    /// The teams whose requests they decide on.
+    pub approves: Vec<String>,
+    pub caps: Option<crate::identity::Caps>,
+}

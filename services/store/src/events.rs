@@ -1,0 +1,77 @@
+//! The audit log, and the outbox of events that are yet to be told to somebody.
+
+use jiff::Timestamp;
+use sandlot_core::{Event, EventKind, Via};
+
+use crate::{
+    Reader, Result, Writer,
+    query::{Conditions, args},
+};
+
+#[derive(Debug, Clone, Default)]
+pub struct EventFilter {
+    pub lease_id: Option<String>,
+    pub team: Option<String>,
+    pub actor: Option<String>,
+    pub kind: Option<EventKind>,
+    pub via: Option<Via>,
+    pub from: Option<Timestamp>,
+    /// Exclusive.
+    pub to: Option<Timestamp>,
+    /// Only those with a lower number.
+    pub before: Option<i64>,
+}
+
+impl Reader {
+    /// Newest first.
+    pub async fn events(&mut self, filter: &EventFilter, limit: u32) -> Result<Vec<Event>> {
+        let (sql, args) = Conditions::default()
+            .and("lease_id = ?", filter.lease_id.as_ref())
+            .and("team = ?", filter.team.as_ref())
+            .and("actor = ?", filter.actor.as_ref())
+            .and("kind = ?", filter.kind.map(|kind| kind.to_string()))
+            .and("via = ?", filter.via.map(|via| via.to_string()))
+            .and("at >= ?", filter.from)
+            .and("at < ?", filter.to)
+            .and("number < ?", filter.before)
+            .between("SELECT record FROM events", "ORDER BY number DESC", limit);
+        self.records(sql, args).await
+    }
+
+    /// The oldest event that `stream` has yet to deliver.
+    pub async fn next_in_outbox(&mut self, stream: &str) -> Result<Option<Event>> {
+        let sql = "SELECT record FROM events WHERE number = (SELECT MIN(event_number) FROM outbox WHERE stream = $1)";
+        self.record(sql, args![stream]).await
+    }
+}
+
+impl Writer {
+    /// Gives the event its number.
+    pub async fn append_event(&mut self, event: &mut Event) -> Result<()> {
+        event.number = self.number("SELECT MAX(number) FROM events", args![]).await?.unwrap_or(0) + 1;
+        let sql = "INSERT INTO events (number, at, actor, via, kind, team, lease_id, record) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)";
+        let args = args![
+            event.number,
+            event.at,
+            &event.actor,
+            event.via.to_string(),
+            event.kind.to_string(),
+            event.team.as_deref(),
+            event.lease_id.as_deref(),
+            serde_json::to_string(event)?,
+        ];
+        self.run(sql, args).await.map(drop)
+    }
+
+    pub async fn add_to_outbox(&mut self, stream: &str, event: &Event) -> Result<()> {
+        self.run("INSERT INTO outbox (stream, event_number) VALUES ($1, $2)", args![stream, event.number])
+            .await
+            .map(drop)
+    }
+
+    pub async fn take_from_outbox(&mut self, stream: &str, event: &Event) -> Result<()> {
+        self.run("DELETE FROM outbox WHERE stream = $1 AND event_number = $2", args![stream, event.number])
+            .await
+            .map(drop)
+    }
+}

@@ -1,0 +1,69 @@
+use jiff::Timestamp;
+use sandlot_core::identity::{Person, Token};
+
+use crate::{
+    Reader, Result, Writer,
+    query::{Conditions, args},
+};
+
+impl Reader {
+    pub async fn person(&mut self, name: &str) -> Result<Option<Person>> {
+        self.record("SELECT record FROM people WHERE name = $1", args![name]).await
+    }
+
+    pub async fn person_by_subject(&mut self, subject: &str) -> Result<Option<Person>> {
+        self.record("SELECT record FROM people WHERE subject = $1", args![subject]).await
+    }
+
+    pub async fn people_seen_since(&mut self, since: Timestamp) -> Result<Vec<Person>> {
+        self.records("SELECT record FROM people WHERE seen_at > $1", args![since]).await
+    }
+
+    pub async fn token_by_hash(&mut self, hash: &str, now: Timestamp) -> Result<Option<Token>> {
+        self.record("SELECT record FROM tokens WHERE hash = $1 AND expires_at > $2", args![hash, now]).await
+    }
+
+    pub async fn token(&mut self, id: &str, now: Timestamp) -> Result<Option<Token>> {
+        self.record("SELECT record FROM tokens WHERE id = $1 AND expires_at > $2", args![id, now]).await
+    }
+
+    /// API tokens that still work: one holder's, or everyone's.
+    pub async fn api_tokens(&mut self, holder: Option<&str>, now: Timestamp) -> Result<Vec<Token>> {
+        let (sql, args) = Conditions::default()
+            .and("kind IN ('personal', 'agent') AND expires_at > ?", Some(now))
+            .and("holder = ?", holder)
+            .between("SELECT record FROM tokens", "ORDER BY holder, expires_at", 10_000);
+        self.records(sql, args).await
+    }
+}
+
+impl Writer {
+    /// Replaces whoever had the name or the subject.
+    pub async fn put_person(&mut self, person: &Person) -> Result<()> {
+        self.run("DELETE FROM people WHERE name = $1 OR subject = $2", args![&person.name, &person.subject]).await?;
+        let sql = "INSERT INTO people (name, subject, seen_at, record) VALUES ($1, $2, $3, $4)";
+        self.run(sql, args![&person.name, &person.subject, person.seen_at, serde_json::to_string(person)?])
+            .await
+            .map(drop)
+    }
+
+    /// Forgets a person's sign-in and groups, and ends all of their sessions and tokens.
+    pub async fn forget_person(&mut self, name: &str) -> Result<()> {
+        self.run("DELETE FROM people WHERE name = $1", args![name]).await?;
+        self.run("DELETE FROM tokens WHERE holder = $1", args![name]).await.map(drop)
+    }
+
+    /// Also clears away those that have expired.
+    pub async fn add_token(&mut self, token: &Token, hash: &str) -> Result<()> {
+        self.run("DELETE FROM tokens WHERE expires_at <= $1", args![token.created_at]).await?;
+        let sql = "INSERT INTO tokens (id, hash, kind, holder, expires_at, record) VALUES ($1, $2, $3, $4, $5, $6)";
+        let record = serde_json::to_string(token)?;
+        self.run(sql, args![&token.id, hash, token.kind.to_string(), &token.holder, token.expires_at, record])
+            .await
+            .map(drop)
+    }
+
+    pub async fn delete_token(&mut self, id: &str) -> Result<()> {
+        self.run("DELETE FROM tokens WHERE id = $1", args![id]).await.map(drop)
+    }
+}

@@ -1,0 +1,147 @@
+//! The reconciler's list of what is due when, and who is working on it.
+
+use jiff::Timestamp;
+use sandlot_core::new_id;
+use sqlx::{Row, any::AnyRow};
+
+use crate::{Reader, Result, StoreError, Writer, query::args};
+
+/// `woken_for` of a claimed job that nobody has woken.
+const NEVER: i64 = i64::MAX;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum JobKind {
+    /// A lease's deadlines. It calls no cloud, so nothing slow can hold it up.
+    Deadline,
+    /// Makes the cloud agree with a lease.
+    Lease,
+    Watch,
+    Inventory,
+    Sandbox,
+    Pool,
+    SetUp,
+    Bills,
+    Deliver,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Job {
+    pub kind: JobKind,
+    /// The id of the lease, sandbox, cloud or stream of messages.
+    pub subject: String,
+}
+
+impl JobKind {
+    pub fn of(self, subject: &str) -> Job {
+        Job { kind: self, subject: subject.into() }
+    }
+}
+
+/// The right to work on a job, until it runs out or is given back.
+#[derive(Debug, Clone)]
+pub struct Claim {
+    pub job: Job,
+    /// How often in a row the job has failed.
+    pub failures: u32,
+    /// Random rather than counted, so that a job deleted and made again cannot revive an old claim.
+    version: String,
+}
+
+#[derive(Debug, Clone)]
+pub struct FailingJob {
+    pub job: Job,
+    pub failures: u32,
+    pub error: String,
+}
+
+fn claim_of(row: &AnyRow) -> Result<Claim> {
+    let kind =
+        row.try_get::<String, _>(0)?.parse().map_err(|error| StoreError::Database(sqlx::Error::decode(error)))?;
+    Ok(Claim {
+        job: Job { kind, subject: row.try_get(1)? },
+        failures: row.try_get::<i64, _>(2)? as u32,
+        version: row.try_get(3)?,
+    })
+}
+
+impl Reader {
+    /// When a job is next due, or a claim next runs out.
+    pub async fn next_due(&mut self) -> Result<Option<Timestamp>> {
+        self.time("SELECT MIN(due_at) FROM jobs", args![]).await
+    }
+
+    pub async fn failing_jobs(&mut self) -> Result<Vec<FailingJob>> {
+        let sql =
+            "SELECT kind, subject, failures, last_error FROM jobs WHERE failures > 0 ORDER BY failures DESC LIMIT 200";
+        let failing = |row| {
+            claim_of(row).map(|claim| FailingJob { job: claim.job, failures: claim.failures, error: claim.version })
+        };
+        self.rows(sql, args![]).await?.iter().map(failing).collect()
+    }
+
+    pub async fn is_scheduled(&mut self, job: &Job) -> Result<bool> {
+        let sql = "SELECT due_at FROM jobs WHERE kind = $1 AND subject = $2";
+        Ok(self.number(sql, args![job.kind.to_string(), &job.subject]).await?.is_some())
+    }
+
+    /// Whether the job is waiting to try again after a failure.
+    pub async fn is_failing(&mut self, job: &Job) -> Result<bool> {
+        let sql = "SELECT due_at FROM jobs WHERE kind = $1 AND subject = $2 AND failures > 0 AND woken_for IS NULL";
+        Ok(self.number(sql, args![job.kind.to_string(), &job.subject]).await?.is_some())
+    }
+
+    pub async fn holds(&mut self, claim: &Claim) -> Result<bool> {
+        let sql = "SELECT due_at FROM jobs WHERE kind = $1 AND subject = $2 AND version = $3";
+        Ok(self.number(sql, args![claim.job.kind.to_string(), &claim.job.subject, &claim.version]).await?.is_some())
+    }
+}
+
+impl Writer {
+    /// Has the job run no later than `at`. If it is running now, it runs again afterwards.
+    pub async fn wake(&mut self, job: &Job, at: Timestamp) -> Result<()> {
+        let sql = "INSERT INTO jobs (kind, subject, due_at, version, failures) VALUES ($1, $2, $3, '', 0)
+                   ON CONFLICT (kind, subject) DO UPDATE
+                   SET due_at = CASE WHEN jobs.woken_for IS NULL AND $3 < jobs.due_at THEN $3 ELSE jobs.due_at END,
+                       woken_for = CASE WHEN $3 < jobs.woken_for THEN $3 ELSE jobs.woken_for END";
+        self.run(sql, args![job.kind.to_string(), &job.subject, at]).await.map(drop)
+    }
+
+    /// Claims jobs that are due, or whose last claim has run out, by swapping the version that was read.
+    pub async fn claim_due(&mut self, now: Timestamp, until: Timestamp, limit: usize) -> Result<Vec<Claim>> {
+        let sql = "SELECT kind, subject, failures, version FROM jobs WHERE due_at <= $1 ORDER BY due_at LIMIT $2";
+        let mut claims = Vec::new();
+        for row in self.rows(sql, args![now, limit as i64]).await? {
+            let (seen, version) = (claim_of(&row)?, new_id());
+            let sql = "UPDATE jobs SET version = $4, due_at = $5, woken_for = $6 WHERE kind = $1 AND subject = $2 AND version = $3";
+            if self
+                .run(sql, args![seen.job.kind.to_string(), &seen.job.subject, &seen.version, &version, until, NEVER])
+                .await?
+                == 1
+            {
+                claims.push(Claim { version, ..seen });
+            }
+        }
+        Ok(claims)
+    }
+
+    /// False where somebody else has taken the job.
+    pub async fn renew(&mut self, claim: &Claim, until: Timestamp) -> Result<bool> {
+        let sql = "UPDATE jobs SET due_at = $4 WHERE kind = $1 AND subject = $2 AND version = $3";
+        Ok(self.run(sql, args![claim.job.kind.to_string(), &claim.job.subject, &claim.version, until]).await? == 1)
+    }
+
+    /// Gives a job back, to run again at `next` or when it was woken for. With neither, it is done for good.
+    pub async fn release(&mut self, claim: &Claim, next: Option<Timestamp>, error: Option<&str>) -> Result<()> {
+        let (kind, subject) = (claim.job.kind.to_string(), &claim.job.subject);
+        let sql = "UPDATE jobs SET due_at = CASE WHEN woken_for < $4 THEN woken_for ELSE $4 END,
+                                   woken_for = NULL, version = '', failures = $5, last_error = $6
+                   WHERE kind = $1 AND subject = $2 AND version = $3";
+        let failures = error.map_or(0, |_| i64::from(claim.failures) + 1);
+        let next = next.map_or(NEVER, Timestamp::as_millisecond);
+        self.run(sql, args![&kind, subject, &claim.version, next, failures, error]).await?;
+        self.run("DELETE FROM jobs WHERE kind = $1 AND subject = $2 AND due_at = $3", args![&kind, subject, NEVER])
+            .await
+            .map(drop)
+    }
+}

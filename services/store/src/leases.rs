@@ -1,0 +1,168 @@
+use jiff::Timestamp;
+use sandlot_core::{Lease, LeaseState, Money};
+use sqlx::Row;
+
+use crate::{
+    Reader, Result, Writer,
+    query::{Conditions, args, record},
+};
+
+/// `ended_at` of a lease that has not ended.
+const OPEN: i64 = i64::MAX;
+
+#[derive(Debug, Clone, Default)]
+pub struct LeaseFilter {
+    /// `None` for every team.
+    pub teams: Option<Vec<String>>,
+    pub state: Option<LeaseState>,
+    /// Only those that are open, or only those that are not.
+    pub open: Option<bool>,
+    pub owner: Option<String>,
+    pub requester: Option<String>,
+    pub key: Option<String>,
+    pub batch: Option<String>,
+    /// Looked for in the id, sandbox, team, template, people and purpose.
+    pub text: Option<String>,
+    /// Only those with a lower number.
+    pub before: Option<i64>,
+}
+
+impl Reader {
+    pub async fn lease(&mut self, id: &str) -> Result<Option<Lease>> {
+        self.record("SELECT record FROM leases WHERE id = $1", args![id]).await
+    }
+
+    /// Newest first, each with its number.
+    pub async fn leases(&mut self, filter: &LeaseFilter, limit: u32) -> Result<Vec<(i64, Lease)>> {
+        let pattern = filter
+            .text
+            .as_ref()
+            .map(|text| format!("%{}%", text.to_lowercase().replace('!', "!!").replace('%', "!%").replace('_', "!_")));
+        // One query for each team walks an index and stops at the limit, however long the history is.
+        let teams = filter.teams.as_ref().map_or(vec![None], |teams| teams.iter().map(Some).collect());
+        let mut rows = Vec::new();
+        for team in teams {
+            let (sql, args) = Conditions::default()
+                .and("team = ?", team)
+                .and("state = ?", filter.state.map(|state| state.to_string()))
+                .and(
+                    if filter.open == Some(true) { "ended_at = ?" } else { "ended_at <> ?" },
+                    filter.open.map(|_| OPEN),
+                )
+                .and("owner = ?", filter.owner.as_ref())
+                .and("requester = ?", filter.requester.as_ref())
+                .and("lease_key = ?", filter.key.as_ref())
+                .and("batch = ?", filter.batch.as_ref())
+                .and("words LIKE ? ESCAPE '!'", pattern.as_ref())
+                .and("number < ?", filter.before)
+                .between("SELECT record, number FROM leases", "ORDER BY number DESC", limit);
+            for row in self.rows(sql, args).await? {
+                rows.push((row.try_get::<i64, _>(1)?, row));
+            }
+        }
+        rows.sort_by_key(|(number, _)| -number);
+        rows.iter().take(limit as usize).map(|(number, row)| Ok((*number, record(row)?))).collect()
+    }
+
+    /// Oldest first.
+    pub async fn open_leases(&mut self) -> Result<Vec<Lease>> {
+        self.records("SELECT record FROM leases WHERE ended_at = $1 ORDER BY number", args![OPEN]).await
+    }
+
+    /// First in line first.
+    pub async fn queue(&mut self, cloud: &str) -> Result<Vec<Lease>> {
+        self.records("SELECT record FROM leases WHERE state = 'queued' AND cloud = $1 ORDER BY number", args![cloud])
+            .await
+    }
+
+    pub async fn place_in_queue(&mut self, lease: &Lease) -> Result<u32> {
+        let sql = "SELECT COUNT(*) FROM leases
+                   WHERE state = 'queued' AND cloud = $1 AND number <= (SELECT number FROM leases WHERE id = $2)";
+        Ok(self.number(sql, args![&lease.terms.cloud, &lease.id]).await?.unwrap_or(0) as u32)
+    }
+
+    /// The leases that have held a sandbox at any time since `since`, oldest first.
+    pub async fn tenancies(&mut self, sandbox_key: &str, since: Timestamp) -> Result<Vec<Lease>> {
+        let sql = "SELECT record FROM leases WHERE sandbox_key = $1 AND ended_at >= $2 ORDER BY number";
+        self.records(sql, args![sandbox_key, since]).await
+    }
+
+    /// What a team's leases take from its allowance: those that are open, or ended after `since`.
+    pub async fn team_commitment(&mut self, team: &str, since: Timestamp) -> Result<Money> {
+        let sql = "SELECT CAST(SUM(commitment) AS BIGINT) FROM leases WHERE team = $1 AND ended_at >= $2";
+        Ok(Money::from_micros(self.number(sql, args![team, since]).await?.unwrap_or(0)))
+    }
+
+    /// The same for the leases that one requester has asked for since `since`.
+    pub async fn requester_commitment(&mut self, requester: &str, since: Timestamp) -> Result<Money> {
+        let sql = "SELECT CAST(SUM(commitment) AS BIGINT) FROM leases WHERE requester = $1 AND created_at >= $2";
+        Ok(Money::from_micros(self.number(sql, args![requester, since]).await?.unwrap_or(0)))
+    }
+
+    /// How many leases count toward a team's limit: those that are open and not yet being wiped.
+    pub async fn live_leases_of_team(&mut self, team: &str) -> Result<u32> {
+        let sql =
+            "SELECT COUNT(*) FROM leases WHERE team = $1 AND ended_at = $2 AND state NOT IN ('cleaning', 'stuck')";
+        Ok(self.number(sql, args![team, OPEN]).await?.unwrap_or(0) as u32)
+    }
+
+    pub async fn live_leases_of_requester(&mut self, requester: &str) -> Result<u32> {
+        let sql =
+            "SELECT COUNT(*) FROM leases WHERE requester = $1 AND ended_at = $2 AND state NOT IN ('cleaning', 'stuck')";
+        Ok(self.number(sql, args![requester, OPEN]).await?.unwrap_or(0) as u32)
+    }
+
+    /// Oldest first.
+    pub async fn leases_with_proposals(&mut self) -> Result<Vec<Lease>> {
+        self.records("SELECT record FROM leases WHERE proposal IS NOT NULL ORDER BY number", args![]).await
+    }
+
+    /// The first time after `after` at which a lease outside any batch is, or was, to be wiped.
+    pub async fn earliest_wipe(&mut self, after: Timestamp) -> Result<Option<Timestamp>> {
+        self.time("SELECT MIN(wipe_at) FROM leases WHERE wipe_at > $1", args![after]).await
+    }
+
+    /// What was asked under an idempotency key before, and the lease that it was about.
+    pub async fn earlier_request(&mut self, actor: &str, key: &str) -> Result<Option<(String, String)>> {
+        let sql = "SELECT request, lease_id FROM idempotency_keys WHERE actor = $1 AND name = $2";
+        self.rows(sql, args![actor, key]).await?.first().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).transpose()
+    }
+}
+
+impl Writer {
+    pub async fn put_lease(&mut self, lease: &Lease) -> Result<()> {
+        let sandbox = lease.sandbox_id.as_deref().unwrap_or_default();
+        let words = [&lease.id, sandbox, &lease.team, &lease.template, &lease.owner, &lease.requester, &lease.purpose];
+        let sql = "INSERT INTO leases (id, number, team, cloud, state, owner, requester, lease_key, batch, sandbox_key,
+                                       commitment, created_at, ended_at, words, record, wipe_at, proposal)
+                   VALUES ($1, (SELECT COALESCE(MAX(number), 0) + 1 FROM leases),
+                           $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)
+                   ON CONFLICT (id) DO UPDATE
+                   SET state = $4, owner = $5, sandbox_key = $9, commitment = $10, ended_at = $12, words = $13,
+                       record = $14, wipe_at = $15, proposal = $16";
+        let args = args![
+            &lease.id,
+            &lease.team,
+            &lease.terms.cloud,
+            lease.state.to_string(),
+            &lease.owner,
+            &lease.requester,
+            lease.key.as_deref(),
+            lease.batch.as_deref(),
+            lease.sandbox_key.as_deref(),
+            lease.commitment(),
+            lease.created_at,
+            lease.ended_at.map_or(OPEN, Timestamp::as_millisecond),
+            words.join(" ").to_lowercase(),
+            serde_json::to_string(lease)?,
+            crate::query::Arg::Number(lease.unplanned_wipe_at().map(Timestamp::as_millisecond)),
+            lease.proposal.as_ref().map(|proposal| proposal.id.as_str()),
+        ];
+        self.run(sql, args).await.map(drop)
+    }
+
+    pub async fn remember_request(&mut self, actor: &str, key: &str, request: &str, lease_id: &str) -> Result<()> {
+        let sql = "INSERT INTO idempotency_keys (actor, name, request, lease_id) VALUES ($1, $2, $3, $4)";
+        self.run(sql, args![actor, key, request, lease_id]).await.map(drop)
+    }
+}

@@ -1,0 +1,138 @@
+//! Running statements. Values only ever reach SQL as bound arguments.
+
+use jiff::Timestamp;
+use sandlot_core::Money;
+use serde::de::DeserializeOwned;
+use sqlx::{Any, Row, SqlSafeStr, SqlStr, any::AnyArguments, any::AnyRow, query::Query};
+
+use crate::{Reader, Result, Writer};
+
+pub(crate) enum Arg {
+    Text(Option<String>),
+    Number(Option<i64>),
+}
+
+impl From<Option<&str>> for Arg {
+    /// PostgreSQL's text cannot hold a NUL.
+    fn from(text: Option<&str>) -> Self {
+        Self::Text(text.map(|text| text.replace('\0', "\u{fffd}")))
+    }
+}
+
+impl From<&str> for Arg {
+    fn from(text: &str) -> Self {
+        Some(text).into()
+    }
+}
+
+impl From<&String> for Arg {
+    fn from(text: &String) -> Self {
+        text.as_str().into()
+    }
+}
+
+impl From<String> for Arg {
+    fn from(text: String) -> Self {
+        text.as_str().into()
+    }
+}
+
+impl From<i64> for Arg {
+    fn from(number: i64) -> Self {
+        Self::Number(Some(number))
+    }
+}
+
+impl From<Timestamp> for Arg {
+    fn from(time: Timestamp) -> Self {
+        time.as_millisecond().into()
+    }
+}
+
+impl From<Money> for Arg {
+    fn from(amount: Money) -> Self {
+        amount.micros().into()
+    }
+}
+
+macro_rules! args {
+    ($($value:expr),* $(,)?) => { vec![$($crate::query::Arg::from($value)),*] };
+}
+pub(crate) use args;
+
+fn bind(sql: SqlStr, args: Vec<Arg>) -> Query<'static, Any, AnyArguments> {
+    args.into_iter().fold(sqlx::query(sql), |query, arg| match arg {
+        Arg::Text(text) => query.bind(text),
+        Arg::Number(number) => query.bind(number),
+    })
+}
+
+/// The JSON in a row's first column.
+pub(crate) fn record<T: DeserializeOwned>(row: &AnyRow) -> Result<T> {
+    Ok(serde_json::from_str(&row.try_get::<String, _>(0)?)?)
+}
+
+impl Reader {
+    pub(crate) async fn rows(&mut self, sql: impl SqlSafeStr, args: Vec<Arg>) -> Result<Vec<AnyRow>> {
+        Ok(bind(sql.into_sql_str(), args).fetch_all(self.connection()).await?)
+    }
+
+    pub(crate) async fn records<T: DeserializeOwned>(
+        &mut self,
+        sql: impl SqlSafeStr,
+        args: Vec<Arg>,
+    ) -> Result<Vec<T>> {
+        self.rows(sql, args).await?.iter().map(record).collect()
+    }
+
+    pub(crate) async fn record<T: DeserializeOwned>(
+        &mut self,
+        sql: impl SqlSafeStr,
+        args: Vec<Arg>,
+    ) -> Result<Option<T>> {
+        Ok(self.records(sql, args).await?.pop())
+    }
+
+    pub(crate) async fn number(&mut self, sql: impl SqlSafeStr, args: Vec<Arg>) -> Result<Option<i64>> {
+        Ok(self.rows(sql, args).await?.first().map(|row| row.try_get(0)).transpose()?.flatten())
+    }
+
+    pub(crate) async fn time(&mut self, sql: &'static str, args: Vec<Arg>) -> Result<Option<Timestamp>> {
+        Ok(self.number(sql, args).await?.and_then(|time| Timestamp::from_millisecond(time).ok()))
+    }
+
+    /// Whether the database answers.
+    pub async fn ping(&mut self) -> Result<()> {
+        self.rows("SELECT turns FROM write_lock", args![]).await.map(drop)
+    }
+}
+
+impl Writer {
+    /// Gives the number of rows changed.
+    pub(crate) async fn run(&mut self, sql: &'static str, args: Vec<Arg>) -> Result<u64> {
+        Ok(bind(sql.into_sql_str(), args).execute(self.connection()).await?.rows_affected())
+    }
+}
+
+/// A `WHERE` clause built from the filters that are set, so that the planner sees only those.
+#[derive(Default)]
+pub(crate) struct Conditions {
+    clause: String,
+    args: Vec<Arg>,
+}
+
+impl Conditions {
+    /// `test` has a `?` for the value.
+    pub(crate) fn and(mut self, test: &'static str, value: Option<impl Into<Arg>>) -> Self {
+        if let Some(value) = value {
+            self.args.push(value.into());
+            let joint = if self.clause.is_empty() { "WHERE" } else { " AND" };
+            self.clause += &format!("{joint} {}", test.replace('?', &format!("${}", self.args.len())));
+        }
+        self
+    }
+
+    pub(crate) fn between(self, select: &'static str, order: &'static str, limit: u32) -> (impl SqlSafeStr, Vec<Arg>) {
+        (sqlx::AssertSqlSafe(format!("{select} {} {order} LIMIT {limit}", self.clause)), self.args)
+    }
+}
