@@ -16,7 +16,7 @@ import requests
 from botocore.config import Config
 from botocore.exceptions import ClientError
 
-from .process import standin
+from .process import standin, until
 
 ADMIN_ROLE = "OrganizationAccountAccessRole"
 MANAGED_TAG = "sandlot:managed"
@@ -169,6 +169,37 @@ class Organization(Scope):
     def __call__(self, service: str, region: str | None = None) -> Any:
         return self.management(service, region)
 
+    def unit(self, name: str, parent: str | None = None) -> str:
+        made = self("organizations").create_organizational_unit(ParentId=parent or self.root, Name=name)
+        return str(made["OrganizationalUnit"]["Id"])
+
+    def attach_scp(self, target: str, content: str) -> None:
+        """A policy of the organization's own, on its root, an OU or an account."""
+        api, kind = self("organizations"), "SERVICE_CONTROL_POLICY"
+        error_of(api.enable_policy_type, RootId=self.root, PolicyType=kind)
+        made = api.create_policy(Name=uuid.uuid4().hex, Description="", Type=kind, Content=content)
+        attachment = {"PolicyId": made["Policy"]["PolicySummary"]["Id"], "TargetId": target}
+        until("the policy is attached", 60, lambda: not error_of(api.attach_policy, **attachment))
+
+    def price(self, service_code: str, dollars: float, unit: str = "Hrs", **attributes: str) -> None:
+        """Add a product to the Price List, which starts empty."""
+        product = {"service_code": service_code, "price": dollars, "unit": unit, "attributes": attributes}
+        self.cloud.command("add_product", organization=self.id, **product)
+
+    def price_instance(self, kind: str, dollars: float, region: str = REGIONS[0]) -> None:
+        """Add an instance type's hourly price, behind the other products that a loose filter would find."""
+        plain = {"productFamily": "Compute Instance", "instanceType": kind, "regionCode": region, "tenancy": "Shared"}
+        plain |= {"operatingSystem": "Linux", "preInstalledSw": "NA", "capacitystatus": "Used"}
+        plain |= {"licenseModel": "No License required", "marketoption": "OnDemand", "operation": "RunInstances"}
+        for factor, variant in (
+            (0, {"capacitystatus": "AllocatedCapacityReservation"}),
+            (0, {"tenancy": "Host"}),
+            (2, {"operatingSystem": "Windows", "operation": "RunInstances:0002"}),
+            (4, {"preInstalledSw": "SQL Ent", "operation": "RunInstances:0100"}),
+            (1, {}),
+        ):
+            self.price("AmazonEC2", dollars * factor, **plain | variant)
+
     def new_account(self, *, managed: bool = True) -> "Account":
         """A member account, made at once and outside the limit on accounts."""
         tags = {MANAGED_TAG: "true"} if managed else {}
@@ -229,6 +260,11 @@ class Account(Scope):
         """An ordinary session in one of the account's roles, whoever that role trusts."""
         arn = self("iam").get_role(RoleName=role)["Role"]["Arn"]
         return dict(self("sts").assume_role(RoleArn=arn, RoleSessionName="test", **options)["Credentials"])
+
+    def bill(self, dollars: float, days_ago: int = 0, service: str = "Amazon EC2", record_type: str = "Usage") -> None:
+        """Add a charge, or a negative "Credit" or "Refund", to what Cost Explorer and Budgets report."""
+        charge = {"amount": str(dollars), "days_ago": days_ago, "service": service, "record_type": record_type}
+        self.cloud.command("bill", account=self.id, **charge)
 
     def name(self, stem: str) -> str:
         return f"{stem}-{uuid.uuid4().hex[:10]}"

@@ -140,6 +140,20 @@ def log_group(aws: Account) -> str:
     return aws.must_go(name, "logs", "describe_log_groups", "logGroups[].logGroupName")
 
 
+def stack(aws: Account, **options: Any) -> str:
+    name, template = aws.name("stack"), '{"Resources":{"Queue":{"Type":"AWS::SQS::Queue"}}}'
+    aws("cloudformation").create_stack(StackName=name, TemplateBody=template, **options)
+    for url in aws("sqs").list_queues(QueueNamePrefix=name)["QueueUrls"]:
+        aws.must_go(url, "sqs", "list_queues", "QueueUrls")
+    return aws.must_go(name, "cloudformation", "describe_stacks", "Stacks[?StackStatus!='DELETE_COMPLETE'].StackName")
+
+
+def service_role(aws: Account, service: str) -> str:
+    made = role(aws, trust=trusting(service))
+    aws("iam").attach_role_policy(RoleName=made["RoleName"], PolicyArn="arn:aws:iam::aws:policy/AdministratorAccess")
+    return str(made["Arn"])
+
+
 def web_app(aws: Account) -> None:
     ec2 = aws("ec2")
     vpc, subnets = network(aws)
@@ -209,13 +223,7 @@ def protected_from_deletion(aws: Account) -> None:
         LoadBalancerArn=balancer(aws, vpc, subnets),
         Attributes=[{"Key": "deletion_protection.enabled", "Value": "true"}],
     )
-    stack = aws.name("stack")
-    aws("cloudformation").create_stack(
-        StackName=stack,
-        EnableTerminationProtection=True,
-        TemplateBody='{"Resources":{"Queue":{"Type":"AWS::SQS::Queue"}}}',
-    )
-    aws.must_go(stack, "cloudformation", "describe_stacks", "Stacks[?StackStatus!='DELETE_COMPLETE'].StackName")
+    stack(aws, EnableTerminationProtection=True)
 
 
 def groups_that_name_each_other(aws: Account) -> None:
@@ -303,6 +311,25 @@ def key_and_alias(aws: Account) -> None:
     aws("kms").create_alias(AliasName=alias, TargetKeyId=key)
     aws.must_go(alias, "kms", "list_aliases", "Aliases[].AliasName")
     aws.must_go(key, "kms", "describe_key", "[KeyMetadata][?KeyState!='PendingDeletion'].KeyId", KeyId=key)
+
+
+def stack_with_a_role(aws: Account) -> str:
+    return stack(aws, RoleARN=service_role(aws, "cloudformation"))
+
+
+def function_in_a_network(aws: Account) -> str:
+    vpc, subnets = network(aws)
+    place = {"SubnetIds": subnets, "SecurityGroupIds": [group(aws, vpc)]}
+    return function(aws, service_role(aws, "lambda"), VpcConfig=place)
+
+
+def locked_bucket(aws: Account) -> str:
+    name = bucket(aws)
+    aws("s3").put_object(Bucket=name, Key="secret", Body=b"x")
+    everything = [f"arn:aws:s3:::{name}", f"arn:aws:s3:::{name}/*"]
+    lock = policy({"Effect": "Deny", "Principal": "*", "Action": "s3:*", "Resource": everything})
+    aws("s3").put_bucket_policy(Bucket=name, Policy=lock)
+    return name
 
 
 ORDINARY: list[Mess] = [web_app, serverless_app, data_and_settings]

@@ -119,7 +119,8 @@ class Api(requests.Session):
 
     def request(self, method: Any, url: Any, *arguments: Any, **options: Any) -> requests.Response:
         address = self.server.url + url if url.startswith("/") else url
-        return super().request(method, address, *arguments, **{"timeout": 60} | options)
+        options.setdefault("timeout", 60)
+        return super().request(method, address, *arguments, **options)
 
     def json(self, method: str, path: str, body: Json | None = None) -> Any:
         """The body of a call that has to succeed."""

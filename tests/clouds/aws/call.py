@@ -99,7 +99,7 @@ class Call:
         request = self.request
         parts = {"method": request.method, "values": request.values, "headers": request.headers}
         parts |= {"body": request.get_data(), "url_path": request.path, "url_params": self.labels}
-        return dict(PROTOCOL_PARSERS[self.protocol](self.model).parse(parts))  # type: ignore[no-untyped-call]
+        return dict(PROTOCOL_PARSERS[self.protocol](self.model).parse(parts))  # type: ignore[arg-type]
 
     def another(self, name: str, params: Json) -> "Call":
         """A call by the same principal in the same region."""
@@ -155,7 +155,7 @@ class Call:
         return Refusal("AccessDeniedException", message, 403 if self.protocol == "rest-json" else 400)
 
 
-def query_string(fixed: str, members: Json | str) -> str:
+def query_string(fixed: str, members: Json) -> str:
     return "&".join(filter(None, (fixed, urlencode(members or {}, doseq=True))))
 
 

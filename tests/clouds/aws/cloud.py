@@ -7,14 +7,13 @@ import re
 import threading
 import time
 import traceback
-from collections import deque
-from fnmatch import fnmatchcase
 from typing import Any
 
+from botocore.parsers import ResponseParserError
 from moto.core.request import Request
 from werkzeug.wrappers import Response
 
-from . import access, faults, identity, limits, models
+from . import access, faults, identity, limits, models, record, resource_policies
 from .backend import perform
 from .call import COMMANDS, Call, Principal, Refusal, command, refuse
 from .directory import Organization, organizations, scopes
@@ -30,7 +29,6 @@ HOMES["pricing"] = ["us-east-1", "eu-central-1", "ap-south-1"]
 STRICT = {"organizations": "InvalidInputException", "budgets": "ValidationException", "sts": "ValidationError"}
 
 lock = threading.Lock()  # moto's state is not thread-safe
-record: deque[Json] = deque(maxlen=500_000)
 dice = random.Random(1)
 
 
@@ -85,7 +83,7 @@ def answer_call(request: Request, signed: re.Match[str]) -> Response | None:
             reply = call.refuse(refusal)
         except Disconnect:
             reply = None
-        note(call, reply)
+        record.note(call, refusal_in(call, reply))
     time.sleep(sum(fault.hold for fault in met))
     return reply
 
@@ -94,10 +92,13 @@ def admit(call: Call, signed: re.Match[str]) -> None:
     homes = HOMES.get(call.service, [call.region])
     if call.region not in homes:
         raise Refusal("SignatureDoesNotMatch", f"Credential should be scoped to a valid region: {homes[0]}.", 403)
+    if not models.is_served(call.service, call.region):
+        raise Disconnect
     identity.authenticate(call, signed)
     if call.settings.limits:
         limits.take_token(call)
     access.authorize(call)
+    resource_policies.authorize(call)
     shape = call.model.input_shape
     if broken := shape and models.violation(shape, call.params, "", strings=call.service in STRICT):
         usual = "ValidationException" if "json" in call.protocol else "ValidationError"
@@ -116,37 +117,18 @@ def carry_out(met: list[Fault], call: Call) -> Response:
     return reply
 
 
-def note(call: Call, reply: Response | None) -> None:
-    error, message = "" if reply else "Disconnected", ""
-    if reply and reply.status_code >= 300:
-        try:
-            call.result(reply)
-        except Refusal as refusal:
-            error, message = refusal.code, refusal.message
-    record.append(
-        {
-            "time": call.received,
-            "name": call.name,
-            "action": access.action_of(call),
-            "account": call.account,
-            "region": call.region,
-            "principal": call.principal.caller_arn,
-            "source_identity": call.principal.source_identity,
-            "params": call.params if len(call.request.get_data()) < 30_000 else {},
-            "error": error,
-            "message": message,
-            "made_up": call.made_up,
-        }
-    )
-
-
-@command
-def calls(scope: str, pattern: str, since: float) -> list[Json]:
-    return [
-        call
-        for call in record
-        if call["time"] >= since and scope in scopes(call["account"]) and fnmatchcase(call["name"], pattern)
-    ]
+def refusal_in(call: Call, reply: Response | None) -> Refusal | None:
+    if reply is None:
+        return Refusal("Disconnected")
+    if reply.status_code < 300:
+        return None
+    try:
+        call.result(reply)
+    except Refusal as refusal:
+        return refusal
+    except ResponseParserError:
+        pass
+    return Refusal(str(reply.status_code), reply.get_data(as_text=True))
 
 
 @command

@@ -170,7 +170,8 @@ def begin_slowly(call: Call, seconds: float) -> Response:
     if ids & under_way:
         if call.service == "ec2":
             return call.reply(call.empty())
-        codes = (shape.error_code for shape in call.model.error_shapes)
+        noun = call.operation.removeprefix("Delete")
+        codes = sorted((shape.error_code for shape in call.model.error_shapes), key=lambda code: noun not in code)
         code = next((code for code in codes if "State" in code or "InUse" in code), "ConflictException")
         raise Refusal(code, f"{min(ids)} is already being deleted.")
 

@@ -12,6 +12,7 @@ from urllib.parse import unquote
 
 import botocore
 import regex
+from botocore.loaders import create_loader
 from moto.core.request import Request
 from moto.core.utils import get_service_model
 
@@ -119,6 +120,11 @@ def identify(request: Request, signed_as: str) -> tuple[str, str, dict[str, str]
     return None
 
 
+def fits(pattern: str, value: str) -> bool:
+    """The patterns are Java's, where only a Unicode property reaches past ASCII."""
+    return bool(regex.fullmatch(pattern, value, 0 if r"\p{" in pattern else regex.ASCII))
+
+
 def violation(shape: Any, value: Any, name: str, *, strings: bool) -> str | None:
     """The first constraint of the model that `value` breaks. moto's own ids break many rules for `strings`."""
     kind, rules = shape.type_name, shape.metadata
@@ -145,7 +151,7 @@ def violation(shape: Any, value: Any, name: str, *, strings: bool) -> str | None
     if kind == "string" and not broken:
         if shape.enum and value not in shape.enum:
             broken = f"satisfy enum value set: {shape.enum}"
-        elif "pattern" in rules and not regex.fullmatch(rules["pattern"], value):
+        elif "pattern" in rules and not fits(rules["pattern"], value):
             broken = f"satisfy regular expression pattern: {rules['pattern']}"
     if broken:
         return f"Value at '{name}' failed to satisfy constraint: Member must {broken}"
@@ -155,3 +161,16 @@ def violation(shape: Any, value: Any, name: str, *, strings: bool) -> str | None
 @functools.cache
 def has_operation(service: str, operation: str) -> bool:
     return operation in get_service_model(service).operation_names
+
+
+@functools.cache
+def published_endpoints() -> Json:
+    return dict(create_loader().load_data("endpoints")["partitions"][0]["services"])
+
+
+@functools.cache
+def is_served(service: str, region: str) -> bool:
+    """False only where botocore lists a service's regions, and this is not one of them."""
+    published = published_endpoints().get(metadata()[service]["endpointPrefix"], {})
+    regions = [name for name in published.get("endpoints", {}) if re.fullmatch(r"\w\w-\w+-\d", name)]
+    return region in regions or not regions or not published.get("isRegionalized", True)

@@ -21,13 +21,14 @@ class Settings:
     session_seconds: float | None = None  # sessions in the account end this soon, whatever was asked for
     session_expiry_told: bool = True  # false: their stated expiry is still what was asked for
     role_seconds: float = 0.0  # until a new role can be assumed
+    interface_seconds: float = 1.0  # until Lambda frees the network interfaces of a deleted function
+    quota_seconds: float = 0.2  # until a quota request is approved
     # Read from the management account or its organization:
     max_accounts: int = 10
     creation_seconds: float = 0.2  # until CreateAccount ends; also CloseAccount and EnablePolicyType
     creation_failure: str | None = None  # the FailureReason of every CreateAccount
     move_seconds: float = 0.0  # until a moved account's SCPs are those of its new place
     root_access: bool = False  # centralized root access, which sts:AssumeRoot needs
-    quota_seconds: float = 0.2  # until a quota request is approved
 
 
 chosen: dict[str, dict[str, Any]] = defaultdict(dict)

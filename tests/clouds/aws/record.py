@@ -1,0 +1,36 @@
+"""The calls that the cloud has received, for tests to read."""
+
+from collections import deque
+from fnmatch import fnmatchcase
+
+from .access import action_of
+from .call import Call, Refusal, command
+from .directory import scopes
+from .models import Json
+
+LARGEST_KEPT = 30_000  # bytes of a request whose parameters are kept
+
+entries: deque[Json] = deque(maxlen=500_000)
+
+
+def note(call: Call, refusal: Refusal | None, **differences: object) -> None:
+    entry = {
+        "time": call.received,
+        "name": call.name,
+        "action": action_of(call),
+        "account": call.account,
+        "region": call.region,
+        "principal": call.principal.caller_arn,
+        "source_identity": call.principal.source_identity,
+        "params": call.params if len(call.request.get_data()) < LARGEST_KEPT else {},
+        "error": refusal.code if refusal else "",
+        "message": refusal.message if refusal else "",
+        "made_up": call.made_up,
+    }
+    entries.append(entry | differences)
+
+
+@command
+def calls(scope: str, pattern: str, since: float) -> list[Json]:
+    recent = (entry for entry in entries if entry["time"] >= since)
+    return [entry for entry in recent if scope in scopes(entry["account"]) and fnmatchcase(entry["name"], pattern)]
