@@ -80,6 +80,12 @@ impl Actor {
         require(self.admin, "Only an admin can do this.")
     }
 
+    /// Whether it has less reach than the person behind it, and so must not manage their tokens.
+    pub(crate) fn is_scoped(&self) -> bool {
+        self.program.is_some()
+            || self.token.as_ref().is_some_and(|token| !token.teams.is_empty() || !token.templates.is_empty())
+    }
+
     pub(crate) fn may_use(&self, template: &str) -> bool {
         self.templates.is_empty() || self.templates.iter().any(|allowed| allowed == template)
     }

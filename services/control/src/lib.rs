@@ -18,6 +18,7 @@ mod pool_admin;
 mod reconciler;
 mod reports;
 mod requests;
+mod secrets;
 mod settings;
 mod status;
 mod templates;
@@ -43,6 +44,7 @@ pub use crate::{
     people::SignIn,
     pool_admin::{CloudHealth, Health, SandboxAction, Trouble},
     reports::{audit_csv, chargeback_csv},
+    secrets::{required_secret, secret},
     settings::{BrakeSettings, ReconcilerSettings, Settings},
     tokens::{NewToken, TokenRequest},
 };

@@ -99,8 +99,7 @@ impl Control {
 
     /// People make tokens for themselves. Only the operator names another `holder`.
     pub async fn create_token(&self, actor: &Actor, holder: Option<&Email>, request: TokenRequest) -> Result<NewToken> {
-        let narrowed = actor.token.as_ref().is_some_and(|own| !own.teams.is_empty() || !own.templates.is_empty());
-        require(actor.program.is_none() && !narrowed, "A scoped token cannot make tokens.")?;
+        require(!actor.is_scoped(), "A scoped token cannot make tokens.")?;
         require(holder.is_none() || actor.via == Via::Server, "Tokens for other people are made on the server.")?;
         require(!request.admin || actor.admin, "Only an admin can make an admin's token.")?;
         let holder = holder.map_or(actor.name.clone(), Email::to_string);
@@ -165,14 +164,18 @@ impl Control {
 
     /// The actor's own tokens, or everyone's for an admin.
     pub async fn tokens(&self, actor: &Actor) -> Result<Vec<Token>> {
-        require(actor.program.is_none(), "A CI job or agent cannot list tokens.")?;
+        require(!actor.is_scoped(), "A scoped token cannot list tokens.")?;
         Ok(self.read().await?.api_tokens((!actor.admin).then_some(&actor.name), self.now()).await?)
     }
 
-    /// Revoking an agent's token also stops the cloud sessions that it was given.
+    /// `current` names the actor's own. Revoking an agent's token also stops the cloud sessions that it was given.
     pub async fn revoke_token(&self, actor: &Actor, id: &str) -> Result<()> {
         let mut work = self.begin(actor).await?;
-        let token = work.db.token(id.trim(), work.now).await?.filter(|token| actor.admin || token.holder == actor.name);
+        let own = actor.token.as_ref().map(|own| own.id.as_str());
+        let id = if id == "current" { own.unwrap_or_default() } else { id.trim() };
+        let allowed =
+            |token: &Token| actor.admin || own == Some(id) || (token.holder == actor.name && !actor.is_scoped());
+        let token = work.db.token(id, work.now).await?.filter(allowed);
         let token = token.ok_or_else(|| Error::NotFound("You have no such token.".into()))?;
         work.db.delete_token(&token.id).await?;
         work.record(

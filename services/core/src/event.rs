@@ -100,6 +100,11 @@ pub enum EventKind {
 }
 
 impl EventKind {
+    /// Whether anybody must hear of it.
+    pub fn is_news(self) -> bool {
+        self.is_alert() || self.is_news_for_owner() || self == Self::ApprovalWanted
+    }
+
     /// Whether the admins must hear of it.
     pub fn is_alert(self) -> bool {
         use EventKind::*;

@@ -75,11 +75,16 @@ pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -
     scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, candidate)| candidate)
 }
 
-/// Free text as one line, without the control characters that could steer a terminal or a mail header.
-pub fn plain_line(field: &str, text: &str, limit: usize) -> Result<String, Invalid> {
+/// Text as one line, without the control characters that could steer a terminal or a mail header.
+pub fn one_line(text: &str) -> String {
     let breaks =
         |c: char| c.is_whitespace() || c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    let line = text.split(breaks).filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
+    text.split(breaks).filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
+}
+
+/// A field of free text, as [`one_line`] of at most `limit` characters.
+pub fn plain_line(field: &str, text: &str, limit: usize) -> Result<String, Invalid> {
+    let line = one_line(text);
     if line.chars().count() > limit {
         return Err(Invalid::new(field, format!("keep it to {limit} characters")));
     }

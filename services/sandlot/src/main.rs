@@ -1,1 +1,60 @@
-fn main() {}
+//! The one binary: its command line.
+
+mod config;
+mod logging;
+mod serve;
+mod tokens;
+mod wiring;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use clap::{Parser, Subcommand};
+
+use crate::config::Config;
+
+/// Lends teams whole AWS accounts and GCP projects, and wipes them afterwards
+#[derive(Parser)]
+#[command(name = "sandlot", version)]
+struct Cli {
+    /// The server's configuration file
+    #[arg(long, global = true, env = "SANDLOT_CONFIG", default_value = "sandlot.toml", value_name = "FILE")]
+    config: PathBuf,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve the web app and the API, and reconcile
+    Serve,
+    /// Reconcile until nothing is due, for a scheduler; fails if something is stuck
+    Reap {
+        /// Make one pass and exit
+        #[arg(long, required = true)]
+        once: bool,
+    },
+    /// Make, list and revoke API tokens, on the server
+    #[command(subcommand)]
+    Token(tokens::TokenCommand),
+    /// Print a link that signs somebody in once, within 15 minutes
+    LoginLink(tokens::LoginLinkArgs),
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    run(Cli::parse()).await.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+async fn run(cli: Cli) -> anyhow::Result<ExitCode> {
+    logging::start(if matches!(cli.command, Command::Serve | Command::Reap { .. }) { "info" } else { "warn" });
+    let config = || Config::load(&cli.config);
+    match cli.command {
+        Command::Serve => serve::serve(config()?).await,
+        Command::Reap { .. } => serve::reap_once(config()?).await,
+        Command::Token(command) => tokens::run(config()?, command).await,
+        Command::LoginLink(args) => tokens::login_link(config()?, args).await,
+    }
+}

@@ -26,9 +26,9 @@ pub use crate::{
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
-    #[error("the database failed: {0}")]
+    #[error(transparent)]
     Database(#[from] sqlx::Error),
-    #[error("the database could not be migrated: {0}")]
+    #[error(transparent)]
     Migration(#[from] sqlx::migrate::MigrateError),
     #[error("a stored record is unreadable: {0}")]
     Record(#[from] serde_json::Error),

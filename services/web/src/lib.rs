@@ -1,1 +1,52 @@
-//! Pages and the REST API.
+//! Pages and the REST API. Both only parse, call `control` and render: no rule lives here.
+
+mod api;
+mod limits;
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    Extension, Router,
+    extract::{DefaultBodyLimit, State},
+    http::{HeaderValue, StatusCode, header},
+    routing::get,
+};
+use sandlot_control::{Control, Error};
+use sandlot_core::{Invalid, cloud::CloudError};
+use tower_http::{catch_panic::CatchPanicLayer, set_header::SetResponseHeaderLayer, timeout::RequestBodyTimeoutLayer};
+
+/// The most that a request's body may hold.
+const MAX_BODY: usize = 64 * 1024;
+
+/// Serve it with `into_make_service_with_connect_info::<SocketAddr>()`.
+pub fn router(control: Control) -> Result<Router, Invalid> {
+    let probes = Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(ready));
+    Ok(Router::new()
+        .merge(probes.with_state(control.clone()))
+        .merge(api::router(control.clone()))
+        .layer(Extension(Arc::new(limits::Limits::default())))
+        .layer(DefaultBodyLimit::max(MAX_BODY))
+        .layer(RequestBodyTimeoutLayer::new(Duration::from_secs(30)))
+        .layer(CatchPanicLayer::new())
+        .layer(SetResponseHeaderLayer::if_not_present(header::CACHE_CONTROL, HeaderValue::from_static("no-store")))
+        .layer(SetResponseHeaderLayer::overriding(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"))))
+}
+
+async fn ready(State(control): State<Control>) -> (StatusCode, String) {
+    match control.check_ready().await {
+        Ok(()) => (StatusCode::OK, "ready\n".into()),
+        Err(error) => (StatusCode::SERVICE_UNAVAILABLE, error.for_caller()),
+    }
+}
+
+/// The status that answers an error, on pages and in the API alike.
+fn status_of(error: &Error) -> StatusCode {
+    match error {
+        Error::Unauthenticated => StatusCode::UNAUTHORIZED,
+        Error::Forbidden(_) => StatusCode::FORBIDDEN,
+        Error::NotFound(_) => StatusCode::NOT_FOUND,
+        Error::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,
+        Error::Conflict(_) | Error::Cloud(CloudError::Refused(_) | CloudError::Mismatch(_)) => StatusCode::CONFLICT,
+        Error::Cloud(_) | Error::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
+    }
+}

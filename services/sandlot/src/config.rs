@@ -1,0 +1,168 @@
+//! The configuration file. A mistake in it is refused with the file, the key and the remedy.
+
+use std::{
+    collections::BTreeMap,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, anyhow};
+use sandlot_control::{BrakeSettings, ReconcilerSettings, Settings};
+use sandlot_core::{Email, Invalid, Span, Team, Templates};
+use sandlot_notify::{MailConfig, WebhookConfig};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use url::Url;
+
+/// sandlot.toml
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    /// The address and port to serve plain HTTP on. Put TLS in front of it.
+    #[serde(default = "default_listen")]
+    pub listen: SocketAddr,
+    /// Where people reach sandlot. Defaults to `http://` and `listen`.
+    #[schemars(with = "Option<String>")]
+    pub public_url: Option<Url>,
+    /// `sqlite://FILE`, relative to this file, or `postgres://…`. `SANDLOT_DATABASE` overrides it.
+    #[serde(default = "default_database")]
+    pub database: String,
+    /// People who run the pool and see every lease.
+    #[serde(default)]
+    pub admins: Vec<Email>,
+    /// Sign-in groups whose people are admins.
+    #[serde(default)]
+    pub admin_groups: Vec<String>,
+    /// How long the groups seen at a sign-in count, and so how long a removal from one can take to show.
+    #[serde(default = "default_group_lifetime")]
+    pub group_lifetime: Span,
+    #[serde(default)]
+    pub teams: BTreeMap<String, Team>,
+    #[serde(default)]
+    pub templates: Templates,
+    pub gcp: Option<sandlot_gcp::Config>,
+    pub mail: Option<MailConfig>,
+    #[serde(default)]
+    pub webhooks: BTreeMap<String, WebhookConfig>,
+    #[serde(default)]
+    pub reconciler: ReconcilerSettings,
+    #[serde(default)]
+    pub brake: BrakeSettings,
+    #[serde(skip)]
+    pub file: PathBuf,
+}
+
+fn default_listen() -> SocketAddr {
+    ([127, 0, 0, 1], 8080).into()
+}
+
+fn default_database() -> String {
+    "sqlite://sandlot.db".into()
+}
+
+fn default_group_lifetime() -> Span {
+    Span::hours(24)
+}
+
+impl Config {
+    pub fn load(file: &Path) -> anyhow::Result<Self> {
+        let name = file.display();
+        let text = std::fs::read_to_string(file)
+            .with_context(|| format!("{name} cannot be read; `sandlot init` writes one, and --config names another"))?;
+        let place = |error: &toml::de::Error| match error.span() {
+            Some(span) => format!("{name}:{}", text[..span.start].matches('\n').count() + 1),
+            None => name.to_string(),
+        };
+        // The parser's own display quotes the line, which may hold a database password.
+        let document = toml::Deserializer::parse(&text)
+            .map_err(|error| anyhow!("{}: this is not valid TOML: {}", place(&error), error.message()))?;
+        let mut config: Self = serde_path_to_error::deserialize(document).map_err(|error| {
+            anyhow!("{}: {}", place(error.inner()), with_remedy(&error.path().to_string(), error.inner().message()))
+        })?;
+        config.file = file.into();
+        config.resolve_paths();
+        config.validate().map_err(|invalid| config.refusal(invalid))?;
+        Ok(config)
+    }
+
+    pub fn refusal(&self, invalid: Invalid) -> anyhow::Error {
+        anyhow!("{}: {invalid}", self.file.display())
+    }
+
+    pub fn settings(&self) -> Settings {
+        let public_url = self.public_url.as_ref().map(|url| url.origin().ascii_serialization());
+        Settings {
+            public_url: public_url.unwrap_or_else(|| format!("http://{}", self.listen)),
+            admins: self.admins.clone(),
+            admin_groups: self.admin_groups.clone(),
+            group_lifetime: self.group_lifetime,
+            teams: self.teams.clone(),
+            templates: self.templates.clone(),
+            reconciler: self.reconciler.clone(),
+            brake: self.brake.clone(),
+        }
+    }
+
+    /// Paths are relative to the file, so that cron and a shell in another folder mean the same database.
+    fn resolve_paths(&mut self) {
+        let folder = self.file.parent().unwrap_or(Path::new(""));
+        if let Some(path) = self.database.strip_prefix("sqlite://").or(self.database.strip_prefix("sqlite:")) {
+            self.database = format!("sqlite://{}", folder.join(path).display());
+        }
+        for template in self.templates.values_mut() {
+            template.cloud = template.cloud.trim().to_lowercase();
+            // A blueprint with no extension is the name of a built-in one.
+            let blueprint = template.blueprint.as_mut().filter(|blueprint| blueprint.extension().is_some());
+            for path in template.policy_files.iter_mut().chain(blueprint) {
+                *path = folder.join(&path);
+            }
+        }
+    }
+
+    fn validate(&self) -> Result<(), Invalid> {
+        match &self.public_url {
+            Some(url) if !matches!(url.scheme(), "http" | "https") || url.path() != "/" => {
+                return Err(Invalid::new(
+                    "public_url",
+                    "give a scheme and a host with no path, like https://sandlot.example.com",
+                ));
+            }
+            None if self.listen.ip().is_unspecified() => {
+                return Err(Invalid::new(
+                    "public_url",
+                    "links cannot be made from `listen`; say where people reach sandlot, like https://sandlot.example.com",
+                ));
+            }
+            _ => {}
+        }
+        for (name, template) in &self.templates {
+            let problem = match template.cloud.as_str() {
+                "gcp" if self.gcp.is_some() => continue,
+                cloud @ ("aws" | "gcp") => format!("add the [{cloud}] table that this needs"),
+                other => format!("there is no cloud {other:?}; give \"aws\" or \"gcp\""),
+            };
+            return Err(Invalid::new(format!("templates.{name}.cloud"), problem));
+        }
+        self.settings().validate()
+    }
+}
+
+/// Puts serde's words for a missing or unknown key into a user's.
+fn with_remedy(path: &str, message: &str) -> Invalid {
+    if let Some(key) = message.strip_prefix("missing field `") {
+        let missing = Invalid::new(key.trim_end_matches('`'), "this key is required; add it");
+        return if path == "." { missing } else { missing.under(path) };
+    }
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    match quoted.next().filter(|_| message.starts_with("unknown ")) {
+        Some(typed) => {
+            let known: Vec<&str> = quoted.collect();
+            let remedy = match sandlot_core::nearest(&typed.to_lowercase(), known.iter().copied()) {
+                Some(near) => format!("did you mean {near}?"),
+                None => format!("use one of {}", known.join(", ")),
+            };
+            Invalid::new(path, format!("{typed:?} is unknown here; {remedy}"))
+        }
+        None => Invalid::new(path, message),
+    }
+}

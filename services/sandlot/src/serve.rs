@@ -1,0 +1,77 @@
+//! `sandlot serve` and `sandlot reap`.
+
+use std::{net::SocketAddr, process::ExitCode, time::Duration};
+
+use anyhow::Context;
+use axum::serve::ListenerExt;
+use sandlot_control::Actor;
+use sandlot_core::SandboxState;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::{config::Config, wiring};
+
+/// How long requests under way get to finish after a signal.
+const DRAIN: Duration = Duration::from_secs(10);
+
+pub async fn serve(config: Config) -> anyhow::Result<ExitCode> {
+    let control = wiring::control(&config).await?;
+    let router = sandlot_web::router(control.clone()).map_err(|invalid| config.refusal(invalid))?;
+    let listener = tokio::net::TcpListener::bind(config.listen).await;
+    let listener = listener.with_context(|| {
+        format!("{}: listen: {} cannot be used; choose another", config.file.display(), config.listen)
+    })?;
+    let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
+    let stop = stop_on_signal()?;
+    tracing::info!(url = control.settings().public_url, "serving");
+
+    let serving = axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>());
+    let serving = async {
+        tokio::select! {
+            served = serving.with_graceful_shutdown(stop.clone().cancelled_owned()) => served,
+            () = async { stop.cancelled().await; tokio::time::sleep(DRAIN).await } => Ok(()),
+        }
+    };
+    let (served, ()) = tokio::join!(serving, control.reconcile(stop.clone()));
+    served?;
+    tracing::info!("stopped");
+    Ok(ExitCode::SUCCESS)
+}
+
+/// One pass for a scheduler. It fails while anything needs an admin.
+pub async fn reap_once(config: Config) -> anyhow::Result<ExitCode> {
+    let control = wiring::control(&config).await?;
+    control.reconcile_until_idle(Duration::from_secs(5)).await?;
+    let health = control.health(&Actor::operator()).await?;
+    let stuck = health.stuck.iter().map(|lease| format!("lease {} is stuck: {}", lease.id, lease.status));
+    let sandboxes = health.clouds.iter().flat_map(|cloud| &cloud.sandboxes);
+    let unwiped = sandboxes.filter(|sandbox| {
+        sandbox.state == SandboxState::Quarantined && sandbox.lease.is_none() && sandbox.set_aside.is_none()
+    });
+    let unwiped = unwiped
+        .map(|sandbox| format!("sandbox {} is stuck: {}", sandbox.name(), sandbox.note.as_deref().unwrap_or_default()));
+    let failing = health
+        .trouble
+        .iter()
+        .map(|trouble| format!("the {} job for {} fails: {}", trouble.job, trouble.subject, trouble.error));
+    let paused = health.pause.iter().map(|pause| format!("wipes are paused: {}", pause.detail));
+    let problems: Vec<String> = stuck.chain(unwiped).chain(failing).chain(paused).collect();
+    for problem in &problems {
+        eprintln!("{}", sandlot_core::one_line(problem));
+    }
+    Ok(if problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn stop_on_signal() -> std::io::Result<CancellationToken> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let stop = CancellationToken::new();
+    let guard = stop.clone().drop_guard();
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        drop(guard);
+    });
+    Ok(stop)
+}

@@ -1,0 +1,63 @@
+//! From the configuration to a working [`Control`]. The only place that knows which clouds and channels exist.
+
+use std::sync::Arc;
+
+use anyhow::Context as _;
+use sandlot_control::{Channel, Control};
+use sandlot_core::{Cloud, Invalid, SystemClock, cloud::Context};
+use sandlot_notify::{Mail, Webhook};
+use sandlot_store::Store;
+use secrecy::ExposeSecret;
+
+use crate::config::Config;
+
+pub async fn open_store(config: &Config) -> anyhow::Result<Store> {
+    let address = sandlot_control::secret("SANDLOT_DATABASE")?.unwrap_or_else(|| config.database.as_str().into());
+    Store::open(address.expose_secret())
+        .await
+        .with_context(|| format!("{}: database: it cannot be opened", config.file.display()))
+}
+
+pub async fn clouds(config: &Config, store: &Store) -> anyhow::Result<Vec<Arc<dyn Cloud>>> {
+    let (installation, public_url) = (sandlot_control::installation(store).await?, config.settings().public_url);
+    let context = |cloud: &str| Context {
+        installation: installation.clone(),
+        templates: config.templates.clone().into_iter().filter(|(_, template)| template.cloud == cloud).collect(),
+        public_url: public_url.clone(),
+        notes: sandlot_control::notebook(store, cloud),
+    };
+    let built = async {
+        let mut clouds: Vec<Arc<dyn Cloud>> = Vec::new();
+        if let Some(gcp) = &config.gcp {
+            clouds.push(Arc::new(sandlot_gcp::GcpCloud::new(gcp.clone(), context("gcp")).await?));
+        }
+        Ok(clouds)
+    };
+    built.await.map_err(|invalid| config.refusal(invalid))
+}
+
+fn channels(config: &Config) -> Result<Vec<Arc<dyn Channel>>, Invalid> {
+    let mut channels: Vec<Arc<dyn Channel>> = Vec::new();
+    if let Some(mail) = &config.mail {
+        channels.push(Arc::new(Mail::new(mail)?));
+    }
+    for (name, webhook) in &config.webhooks {
+        channels.push(Arc::new(Webhook::new(name, webhook)?));
+    }
+    Ok(channels)
+}
+
+/// Everything: for serving and reconciling.
+pub async fn control(config: &Config) -> anyhow::Result<Control> {
+    let channels = channels(config).map_err(|invalid| config.refusal(invalid))?;
+    let store = open_store(config).await?;
+    let control =
+        Control::new(config.settings(), store.clone(), Arc::new(SystemClock), clouds(config, &store).await?, channels);
+    control.check_clouds_are_configured().await.with_context(|| config.file.display().to_string())?;
+    Ok(control)
+}
+
+/// For commands that touch only the database, and so need no cloud credentials and no secrets.
+pub async fn control_of_records(config: &Config) -> anyhow::Result<Control> {
+    Ok(Control::new(config.settings(), open_store(config).await?, Arc::new(SystemClock), Vec::new(), Vec::new()))
+}

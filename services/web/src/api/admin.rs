@@ -1,0 +1,150 @@
+use axum::{Json, extract::State, http::StatusCode};
+use sandlot_control::{Control, Health, SandboxAction};
+use sandlot_core::{Sandbox, cloud::Candidate, report::Inventory};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use super::{
+    Result,
+    extract::{Body, Caller, Path},
+};
+
+pub(super) fn routes() -> OpenApiRouter<Control> {
+    OpenApiRouter::new()
+        .routes(routes!(get_health))
+        .routes(routes!(act_on_sandbox))
+        .routes(routes!(pause_wipes))
+        .routes(routes!(check_now))
+        .routes(routes!(sign_out_everywhere))
+        .routes(routes!(list_candidates))
+        .routes(routes!(preview_adoption))
+        .routes(routes!(adopt))
+}
+
+/// See the pool, the queue, stuck wipes and failing work
+#[utoipa::path(get, path = "/admin/health", tag = "admin", responses((status = 200, description = "The pool's health", body = Health)))]
+async fn get_health(State(control): State<Control>, Caller(actor): Caller) -> Result<Json<Health>> {
+    Ok(Json(control.health(&actor).await?))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct SandboxOrder {
+    action: SandboxAction,
+    #[serde(default)]
+    reason: String,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Outcome {
+    detail: String,
+}
+
+/// Hold, quarantine, release, close or restore a sandbox
+#[utoipa::path(
+    post, path = "/admin/sandboxes/{id}", tag = "admin", request_body = SandboxOrder,
+    params(("id" = String, Path, description = "The account or project id")),
+    responses((status = 200, description = "What was done", body = Outcome)),
+)]
+async fn act_on_sandbox(
+    State(control): State<Control>,
+    Caller(actor): Caller,
+    Path(id): Path<String>,
+    Body(order): Body<SandboxOrder>,
+) -> Result<Json<Outcome>> {
+    Ok(Json(Outcome { detail: control.act_on_sandbox(&actor, &id, order.action, &order.reason).await? }))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct WipeSwitch {
+    paused: bool,
+    #[serde(default)]
+    reason: String,
+}
+
+/// Pause or resume all wiping
+#[utoipa::path(post, path = "/admin/wipes", tag = "admin", request_body = WipeSwitch, responses((status = 204, description = "Done")))]
+async fn pause_wipes(
+    State(control): State<Control>,
+    Caller(actor): Caller,
+    Body(switch): Body<WipeSwitch>,
+) -> Result<StatusCode> {
+    control.pause_wipes(&actor, switch.paused, &switch.reason).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Read bills and check for drift now
+#[utoipa::path(post, path = "/admin/check", tag = "admin", responses((status = 202, description = "Under way")))]
+async fn check_now(State(control): State<Control>, Caller(actor): Caller) -> Result<StatusCode> {
+    control.check_now(&actor).await?;
+    Ok(StatusCode::ACCEPTED)
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Leaver {
+    /// Their address.
+    person: String,
+    #[serde(default)]
+    reason: String,
+}
+
+/// End a person's sessions and tokens, and forget their groups
+#[utoipa::path(post, path = "/admin/sign-out", tag = "admin", request_body = Leaver, responses((status = 204, description = "Done")))]
+async fn sign_out_everywhere(
+    State(control): State<Control>,
+    Caller(actor): Caller,
+    Body(leaver): Body<Leaver>,
+) -> Result<StatusCode> {
+    control.sign_out_everywhere(&actor, &leaver.person, &leaver.reason).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// List the sandboxes that have been offered for adoption
+#[utoipa::path(get, path = "/admin/intake/{cloud}", tag = "admin", params(("cloud" = String, Path)), responses((status = 200, description = "The candidates", body = Vec<Candidate>)))]
+async fn list_candidates(
+    State(control): State<Control>,
+    Caller(actor): Caller,
+    Path(cloud): Path<String>,
+) -> Result<Json<Vec<Candidate>>> {
+    Ok(Json(control.candidates(&actor, &cloud).await?))
+}
+
+/// Scan a candidate for what adopting it would delete
+#[utoipa::path(
+    post, path = "/admin/intake/{cloud}/{id}/preview", tag = "admin", params(("cloud" = String, Path), ("id" = String, Path)),
+    responses((status = 200, description = "What it holds", body = Inventory)),
+)]
+async fn preview_adoption(
+    State(control): State<Control>,
+    Caller(actor): Caller,
+    Path((cloud, id)): Path<(String, String)>,
+) -> Result<Json<Inventory>> {
+    Ok(Json(control.preview_adoption(&actor, &cloud, &id).await?))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Confirmation {
+    /// The candidate's id, once more.
+    confirm: String,
+}
+
+/// Take a candidate into the pool, and wipe it
+///
+/// The caller must have asked for its preview within the last hour.
+#[utoipa::path(
+    post, path = "/admin/intake/{cloud}/{id}/adopt", tag = "admin", request_body = Confirmation,
+    params(("cloud" = String, Path), ("id" = String, Path)),
+    responses((status = 200, description = "The sandbox", body = Sandbox)),
+)]
+async fn adopt(
+    State(control): State<Control>,
+    Caller(actor): Caller,
+    Path((cloud, id)): Path<(String, String)>,
+    Body(body): Body<Confirmation>,
+) -> Result<Json<Sandbox>> {
+    Ok(Json(control.adopt(&actor, &cloud, &id, &body.confirm).await?))
+}

@@ -1,0 +1,86 @@
+use axum::{Json, extract::State};
+use jiff::Timestamp;
+use sandlot_control::{Control, EventFilter};
+use sandlot_core::{Event, EventKind, Money, Via, view::Page};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use super::{
+    Result,
+    extract::{Caller, Query},
+};
+
+pub(super) fn routes() -> OpenApiRouter<Control> {
+    OpenApiRouter::new().routes(routes!(read_audit_log)).routes(routes!(get_chargeback))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct AuditQuery {
+    lease: Option<String>,
+    team: Option<String>,
+    actor: Option<String>,
+    kind: Option<EventKind>,
+    via: Option<Via>,
+    from: Option<Timestamp>,
+    /// Exclusive.
+    to: Option<Timestamp>,
+    /// The `next` of the page before.
+    cursor: Option<String>,
+    /// Defaults to 50.
+    #[param(minimum = 1, maximum = 200)]
+    limit: Option<u32>,
+}
+
+/// Read the audit log, newest first
+#[utoipa::path(get, path = "/audit", tag = "admin", params(AuditQuery), responses((status = 200, description = "One page", body = Page<Event>)))]
+async fn read_audit_log(
+    State(control): State<Control>,
+    Caller(caller): Caller,
+    Query(query): Query<AuditQuery>,
+) -> Result<Json<Page<Event>>> {
+    let AuditQuery { lease, team, actor, kind, via, from, to, cursor, limit } = query;
+    let filter = EventFilter { lease_id: lease, team, actor, kind, via, from, to, before: None };
+    Ok(Json(control.audit(&caller, filter, cursor.as_deref(), limit).await?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Months {
+    /// How many, this one included. Defaults to 12.
+    #[param(minimum = 1, maximum = 60)]
+    months: Option<u32>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Charge {
+    /// Such as `2027-01`.
+    month: String,
+    team: String,
+    leases: i64,
+    cost: Money,
+    /// The part of `cost` that the cloud has billed. The rest is estimated.
+    billed: Money,
+}
+
+/// Get cost by month and team
+#[utoipa::path(get, path = "/chargeback", tag = "leases", params(Months), responses((status = 200, description = "The caller's teams, or all for an admin", body = Vec<Charge>)))]
+async fn get_chargeback(
+    State(control): State<Control>,
+    Caller(actor): Caller,
+    Query(query): Query<Months>,
+) -> Result<Json<Vec<Charge>>> {
+    let charges = control.chargeback(&actor, query.months.unwrap_or(12)).await?.into_iter();
+    Ok(Json(
+        charges
+            .map(|sandlot_control::Charge { month, team, leases, cost, billed }| Charge {
+                month,
+                team,
+                leases,
+                cost,
+                billed,
+            })
+            .collect(),
+    ))
+}
