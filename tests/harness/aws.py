@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import os
+import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -104,6 +105,9 @@ class Scope:
         return [
             RecordedCall(**call) for call in self.cloud.command("calls", scope=self.id, pattern=pattern, since=since)
         ]
+
+    def wait_until_quiet(self, seconds: float = 2) -> None:
+        until("the calls die down", 300, lambda: not self.calls(since=time.time() - seconds), every=0.5)
 
     def expire_sessions(self) -> None:
         self.cloud.command("expire_sessions", scope=self.id)

@@ -1,10 +1,8 @@
 """Runs a cleaner on an account, as a whole process."""
 
 import json
-import os
 import subprocess
 import tempfile
-import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .aws import ADMIN_ROLE, REGIONS, Account, Json, RecordedCall
-from .process import SANDLOT, clean_environment
+from .process import SANDLOT, clean_environment, peak_megabytes
 
 REAL_CLOUD: Json = {"latency": 0.1, "limits": True}
 
@@ -51,16 +49,16 @@ def run(command: Sequence[str | Path], env: dict[str, str], limit: float) -> Out
         process = subprocess.Popen(
             command, cwd=folder, env=clean_environment() | env, stdin=subprocess.DEVNULL, stdout=out, stderr=err
         )
-        watchdog = threading.Timer(limit, process.kill)
-        watchdog.start()
+        peak = 0.0
         try:
-            _, status, usage = os.wait4(process.pid, 0)
+            while process.poll() is None and time.monotonic() < start + limit:
+                peak = max(peak, peak_megabytes(process.pid))
+                time.sleep(0.02)
         finally:
-            watchdog.cancel()
             process.kill()
         seconds, stdout, stderr = time.monotonic() - start, Path(out.name).read_text(), Path(err.name).read_text()
     assert seconds < limit, f"{command[0]} was still running after {limit} s:\n{stdout[-2000:]}{stderr[-2000:]}"
-    return Outcome(seconds, os.waitstatus_to_exitcode(status), stdout, stderr, usage.ru_maxrss / 1024, [])
+    return Outcome(seconds, process.wait(), stdout, stderr, peak, [])
 
 
 def run_on(account: Account, command: Sequence[str | Path], limit: float, settings: Json) -> Outcome:

@@ -323,6 +323,25 @@ def function_in_a_network(aws: Account) -> str:
     return function(aws, service_role(aws, "lambda"), VpcConfig=place)
 
 
+def huge_bucket(aws: Account, versions: int) -> str:
+    name = bucket(aws)
+    aws("s3").put_bucket_versioning(Bucket=name, VersioningConfiguration={"Status": "Enabled"})
+    aws.cloud.command("grow_bucket", bucket=name, versions=versions)
+    return name
+
+
+def fleet(aws: Account, kind: str, count: int) -> None:
+    made = aws("ec2").run_instances(
+        ImageId=IMAGE, InstanceType=kind, MinCount=count, MaxCount=count, SubnetId=network(aws)[1][0]
+    )
+    for launched in made["Instances"]:
+        doomed_instance(aws, launched["InstanceId"])
+
+
+def instance_states(aws: Account) -> set[str]:
+    return {i["State"]["Name"] for r in aws("ec2").describe_instances()["Reservations"] for i in r["Instances"]}
+
+
 def locked_bucket(aws: Account) -> str:
     name = bucket(aws)
     aws("s3").put_object(Bucket=name, Key="secret", Body=b"x")
@@ -330,6 +349,12 @@ def locked_bucket(aws: Account) -> str:
     lock = policy({"Effect": "Deny", "Principal": "*", "Action": "s3:*", "Resource": everything})
     aws("s3").put_bucket_policy(Bucket=name, Policy=lock)
     return name
+
+
+def locked_queue(aws: Account) -> str:
+    url, lock = queue(aws), policy({"Effect": "Deny", "Principal": "*", "Action": "sqs:*", "Resource": "*"})
+    aws("sqs").set_queue_attributes(QueueUrl=url, Attributes={"Policy": lock})
+    return url
 
 
 ORDINARY: list[Mess] = [web_app, serverless_app, data_and_settings]

@@ -27,6 +27,14 @@ def until(what: str, seconds: float, probe: Callable[[], T | None], every: float
     return found
 
 
+def peak_megabytes(pid: int) -> float:
+    """The most memory that a running process has held, on Linux. `getrusage` would count its parent's too."""
+    try:
+        return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+    except (OSError, IndexError):
+        return 0.0
+
+
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as free:
         return int(free.getsockname()[1])

@@ -53,6 +53,7 @@ class Server:
         if organization:
             self.organization = organization
             self.configure(AWS)
+            self.configure(f'aws.federation_url = "{organization.cloud.url}/federation"')
 
     def configure(self, toml: str) -> None:
         """Merge tables and keys into sandlot.toml, for the next start."""
@@ -127,6 +128,14 @@ class Api(requests.Session):
         reply = self.request(method, path, json=body)
         assert reply.ok, f"{method} {path} gave {reply.status_code}: {reply.text}"
         return reply.json() if reply.content else None
+
+    def wait_for_pool(self, template: str = "quick") -> None:
+        """Until a request for the template would get a sandbox at once."""
+
+        def ready() -> bool:
+            return any(t["name"] == template and not t["wait"] for t in self.json("GET", "/api/v1/templates")["items"])
+
+        until(f"a sandbox is ready for {template}", 300, ready, every=0.3)
 
     def ask(self, **terms: Any) -> Json:
         """Request a lease."""

@@ -83,6 +83,11 @@ class Call:
     def reads(self) -> bool:
         return self.operation.startswith(READ_VERBS)
 
+    @property
+    def is_large(self) -> bool:
+        """Too large to parse just to check or record it."""
+        return len(self.request.get_data()) > 30_000
+
     @functools.cached_property
     def model(self) -> Any:
         return get_service_model(self.service).operation_model(self.operation)

@@ -99,7 +99,7 @@ def admit(call: Call, signed: re.Match[str]) -> None:
         limits.take_token(call)
     access.authorize(call)
     resource_policies.authorize(call)
-    shape = call.model.input_shape
+    shape = None if call.is_large else call.model.input_shape
     if broken := shape and models.violation(shape, call.params, "", strings=call.service in STRICT):
         usual = "ValidationException" if "json" in call.protocol else "ValidationError"
         raise Refusal(STRICT.get(call.service, usual), f"1 validation error detected: {broken}")

@@ -50,6 +50,7 @@ class Fault:
     takes: float = 0.0  # accepted at once, in effect after so many seconds; listings say "deleting" meanwhile
     stale: float = 0.0  # the same request gets the same reply for so many seconds
     hide: str | None = None  # listed items that contain this text are left out
+    amend: tuple[str, Json] | None = None  # listed items that contain this text get these members
     empty_pages: int = 0  # so many pages with a token and no items come first
     then: list[tuple[str, Json]] = field(default_factory=list)  # calls made right after, as a running workload would
 
@@ -94,7 +95,15 @@ class Fault:
                 ask(call, name, **params)
         if self.lose_reply:
             raise Disconnect
-        return call.reply(without(call.result(reply), self.hide)) if self.hide else reply
+        return call.reply(self.edited(call.result(reply))) if self.hide or self.amend else reply
+
+    def edited(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: self.edited(member) for name, member in value.items()}
+        if not isinstance(value, list):
+            return value
+        items = [item for item in value if not self.hide or self.hide not in as_text(item)]
+        return [item | self.amend[1] if self.amend and self.amend[0] in as_text(item) else item for item in items]
 
     def refusal(self, call: Call) -> Refusal:
         if self.error == "denied":
@@ -133,12 +142,6 @@ def lift_fault(id: str) -> None:
 
 def as_text(value: object) -> str:
     return json.dumps(value, default=str, ensure_ascii=False)
-
-
-def without(value: Any, text: str) -> Any:
-    if isinstance(value, dict):
-        return {name: without(member, text) for name, member in value.items()}
-    return [item for item in value if text not in as_text(item)] if isinstance(value, list) else value
 
 
 def page_emptily(call: Call, pages: int, proceed: Callable[[Call], Response]) -> Response:

@@ -8,8 +8,6 @@ from .call import Call, Refusal, command
 from .directory import scopes
 from .models import Json
 
-LARGEST_KEPT = 30_000  # bytes of a request whose parameters are kept
-
 entries: deque[Json] = deque(maxlen=500_000)
 
 
@@ -22,7 +20,7 @@ def note(call: Call, refusal: Refusal | None, **differences: object) -> None:
         "region": call.region,
         "principal": call.principal.caller_arn,
         "source_identity": call.principal.source_identity,
-        "params": call.params if len(call.request.get_data()) < LARGEST_KEPT else {},
+        "params": {} if call.is_large else call.params,
         "error": refusal.code if refusal else "",
         "message": refusal.message if refusal else "",
         "made_up": call.made_up,

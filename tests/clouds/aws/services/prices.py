@@ -26,11 +26,11 @@ def add_product(organization: str, service_code: str, price: str, unit: str, att
 
 
 def passes(product: Json, rule: Json) -> bool:
-    fields = product["attributes"] | {"productFamily": product["productFamily"], "sku": product["sku"]}
-    actual = {name.lower(): str(value).lower() for name, value in fields.items()}.get(rule["Field"].lower())
+    fields: dict[str, str] = product["attributes"] | {"productFamily": product["productFamily"], "sku": product["sku"]}
+    actual = {name.lower(): value.lower() for name, value in fields.items()}.get(rule["Field"].lower())
     wanted = str(rule["Value"]).lower()
     if rule["Type"] in ("ANY_OF", "NONE_OF"):
-        return (actual in wanted.split(",")) == (rule["Type"] == "ANY_OF")
+        return (actual in wanted.split(",")) is (rule["Type"] == "ANY_OF")
     return actual is not None and (wanted in actual if rule["Type"] == "CONTAINS" else wanted == actual)
 
 

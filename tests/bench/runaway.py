@@ -1,0 +1,29 @@
+"""From the launch of 20 GPU machines on a $2 budget until all are stopped, with no billing data and default settings."""
+
+import time
+from collections.abc import Iterator
+
+from harness.aws import AwsCloud
+from harness.cleaners import REAL_CLOUD
+from harness.messes import fleet, instance_states
+from harness.process import until
+from harness.server import serving
+
+KIND, COUNT, HOURLY = "p4d.24xlarge", 20, 32.77
+TARGET = 180
+
+
+def run(aws: AwsCloud) -> Iterator[str]:
+    organization = aws.organization(enforce=True)
+    organization.price_instance(KIND, HOURLY)
+    with serving(organization) as server:
+        ada = server.api()
+        lease = ada.lease(budget=2)
+        account = server.account(lease)
+        organization.configure(**REAL_CLOUD)
+        fleet(account, KIND, COUNT)
+        start = time.monotonic()
+        until("the fleet is stopped", TARGET, lambda: instance_states(account) == {"stopped"}, every=0.5)
+        seconds = time.monotonic() - start
+        ada.wait(lease, "frozen")
+    yield f"stopped after {seconds:.0f} s, having cost ${COUNT * HOURLY * seconds / 3600:.2f}"
