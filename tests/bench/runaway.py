@@ -1,4 +1,4 @@
-"""From the launch of 20 GPU machines on a $2 budget until all are stopped, with no billing data and default settings."""
+"""From the launch of 20 GPU machines on a $2 budget until all are stopped, with no billing data."""
 
 import time
 from collections.abc import Iterator

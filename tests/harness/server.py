@@ -53,7 +53,6 @@ class Server:
         if organization:
             self.organization = organization
             self.configure(AWS)
-            self.configure(f'aws.federation_url = "{organization.cloud.url}/federation"')
 
     def configure(self, toml: str) -> None:
         """Merge tables and keys into sandlot.toml, for the next start."""
@@ -133,7 +132,7 @@ class Api(requests.Session):
         """Until a request for the template would get a sandbox at once."""
 
         def ready() -> bool:
-            return any(t["name"] == template and not t["wait"] for t in self.json("GET", "/api/v1/templates")["items"])
+            return any(t["name"] == template and not t["wait"] for t in self.json("GET", "/api/v1/templates"))
 
         until(f"a sandbox is ready for {template}", 300, ready, every=0.3)
 
