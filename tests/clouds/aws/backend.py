@@ -1,5 +1,6 @@
 """Carries a call out: by a handler of the stand-in's own if there is one, or else by moto."""
 
+import contextlib
 import functools
 import io
 import traceback
@@ -32,9 +33,15 @@ def require_route() -> None:
         raise NotImplementedError
 
 
+@functools.cache
+def backend_for_host(host: str | None) -> Any:
+    with contextlib.redirect_stdout(None):  # moto prints advice about each service that it lacks
+        return DomainDispatcherApplication.get_backend_for_host(dispatcher, host)
+
+
 dispatcher = DomainDispatcherApplication(moto_app)
 # moto works both of these out anew for each request, which is most of the cost of an empty listing.
-dispatcher.get_backend_for_host = functools.cache(dispatcher.get_backend_for_host)  # type: ignore[method-assign]
+dispatcher.get_backend_for_host = backend_for_host  # type: ignore[method-assign, assignment]
 moto.core.responses.method_names_from_class = functools.cache(moto.core.responses.method_names_from_class)  # type: ignore[attr-defined]
 
 

@@ -104,7 +104,10 @@ class Call:
         request = self.request
         parts = {"method": request.method, "values": request.values, "headers": request.headers}
         parts |= {"body": request.get_data(), "url_path": request.path, "url_params": self.labels}
-        return dict(PROTOCOL_PARSERS[self.protocol](self.model).parse(parts))  # type: ignore[arg-type]
+        parsed = PROTOCOL_PARSERS[self.protocol](self.model).parse(parts)  # type: ignore[arg-type]
+        members = self.model.input_shape.members if self.model.input_shape else {}
+        # The parser gives [] for a list that the query string does not mention.
+        return {name: value for name, value in parsed.items() if value != [] or not members[name].is_not_bound_to_body}
 
     def another(self, name: str, params: Json) -> "Call":
         """A call by the same principal in the same region."""
