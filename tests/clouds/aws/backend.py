@@ -41,7 +41,7 @@ def backend_for_host(host: str | None) -> Any:
 
 dispatcher = DomainDispatcherApplication(moto_app)
 # moto works both of these out anew for each request, which is most of the cost of an empty listing.
-dispatcher.get_backend_for_host = backend_for_host  # type: ignore[method-assign, assignment]
+dispatcher.get_backend_for_host = backend_for_host  # type: ignore[method-assign]
 moto.core.responses.method_names_from_class = functools.cache(moto.core.responses.method_names_from_class)  # type: ignore[attr-defined]
 
 

@@ -8,9 +8,9 @@ from ..models import Json
 @handles("rds:DeleteDBCluster", "rds:ModifyDBCluster", "rds:DeleteDBInstance")
 def stopped_clusters_refuse(call: Call) -> None:
     rds = moto_backend(call)
-    member = rds.databases.get(call.params.get("DBInstanceIdentifier"))
+    member = rds.databases.get(call.params.get("DBInstanceIdentifier", ""))
     name = member.db_cluster_identifier if member else call.params.get("DBClusterIdentifier")
-    if name in rds.clusters and rds.clusters[name].status == "stopped":
+    if name and name in rds.clusters and rds.clusters[name].status == "stopped":
         raise Refusal("InvalidDBClusterStateFault", f"Db cluster {name} is in stopped state")
 
 
