@@ -127,7 +127,10 @@ impl Channel for Mail {
                         error.to_string()
                     }
                     Err(error) => {
-                        return Err(Undelivered::Later { why: format!("the mail server failed: {error}"), after: None });
+                        return Err(Undelivered::Later {
+                            why: format!("the mail server failed: {error}"),
+                            after: None,
+                        });
                     }
                 },
             };

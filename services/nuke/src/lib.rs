@@ -1,1 +1,29 @@
-//! The AWS cleaner: client, catalog and engine.
+//! The AWS cleaner: one client for every service, a catalog that is data, and an engine that reads it.
+//!
+//! It knows nothing of leases. Nothing here spawns a task, so dropping a future stops all of its work.
+
+pub mod catalog;
+mod client;
+mod engine;
+mod expression;
+mod report;
+mod safety;
+
+pub use client::{CallError, Client, Fault, RootAccess};
+pub use engine::{
+    Baseline, Error, Event, Meter, Observer, Running, Scope, StopPlan, Stopped, WipeOptions, plan_stop,
+    record_baseline, resume, running, scan, scan_observed, wipe,
+};
+pub use report::{Finding, Gap, Report, Resource};
+pub use safety::{ADMIN_ROLE, Claim, Refusal, Standing, WipeTarget, tags};
+
+/// The driver runs these on a multi-threaded runtime.
+#[cfg(test)]
+#[expect(dead_code, reason = "it only has to compile")]
+fn futures_are_send(client: &Client, target: &WipeTarget, scope: &Scope, plan: &StopPlan) -> impl Send {
+    (
+        wipe(client, target, scope, WipeOptions::default()),
+        (scan(client, scope), record_baseline(client, scope), client.pages("", "", "", serde_json::Value::Null)),
+        (running(client, scope), plan_stop(client, scope), plan.apply(), resume(client, &[])),
+    )
+}

@@ -1,0 +1,175 @@
+//! The catalog: how to list, delete, meter and stop each type. `docs/catalog.md` defines the format.
+
+mod format;
+mod patterns;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{LazyLock, OnceLock},
+};
+
+pub use format::{Denied, ResourceType, Service};
+pub(crate) use format::{Failures, Listing, Paging, Rate, Routine, Stage, Step, Stop};
+pub(crate) use patterns::{ErrorPattern, arn_matches};
+use rust_embed::RustEmbed;
+
+use crate::client::Model;
+
+#[derive(RustEmbed)]
+#[folder = "catalog"]
+struct Files;
+
+/// Each file is parsed when it is first asked for.
+static SERVICES: LazyLock<BTreeMap<String, OnceLock<Service>>> = LazyLock::new(|| {
+    Files::iter().filter_map(|path| Some((path.strip_suffix(".toml")?.to_owned(), OnceLock::new()))).collect()
+});
+
+/// The services in the catalog, by botocore's names.
+pub fn names() -> Vec<&'static str> {
+    SERVICES.keys().map(String::as_str).collect()
+}
+
+pub fn service(name: &str) -> Option<&'static Service> {
+    // The files are part of the program, and a test loads them all.
+    let load = || {
+        let file = Files::get(&format!("{name}.toml")).expect("the file was listed");
+        Service::parse(name, &file.data).unwrap_or_else(|error| panic!("catalog/{name}.toml: {error}"))
+    };
+    Some(SERVICES.get(name)?.get_or_init(load))
+}
+
+pub fn services() -> &'static [&'static Service] {
+    static ALL: LazyLock<Vec<&Service>> = LazyLock::new(|| names().into_iter().filter_map(service).collect());
+    &ALL
+}
+
+/// IAM actions that tenants may not use.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct DeniedActions {
+    pub actions: Vec<String>,
+    pub why: String,
+}
+
+/// The cleaner keeps whatever matches, so tenants must be unable to create it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ProtectedArn {
+    pub pattern: String,
+    pub why: String,
+}
+
+impl Service {
+    pub fn iam_prefixes(&self) -> Vec<String> {
+        if self.settings.iam.is_empty() { vec![iam_prefix(&self.name)] } else { self.settings.iam.clone() }
+    }
+
+    /// Served from one region, whichever the caller is in.
+    pub fn is_global(&self) -> bool {
+        self.home().is_some()
+    }
+
+    pub fn denied_actions(&self) -> Vec<DeniedActions> {
+        let actions = |rule: &Denied| match &rule.actions {
+            Some(actions) => actions.clone(),
+            None => rule.calls.iter().map(|call| format!("{}:{call}", iam_prefix(&self.name))).collect(),
+        };
+        self.denied.iter().map(|rule| DeniedActions { actions: actions(rule), why: rule.why.clone() }).collect()
+    }
+
+    pub fn protected_arns(&self) -> Vec<ProtectedArn> {
+        let rules = self.types.iter().flat_map(|kind| &kind.keep);
+        let patterns = rules.flat_map(|rule| rule.arn.iter().map(move |pattern| (pattern, &rule.why)));
+        patterns.map(|(pattern, why)| ProtectedArn { pattern: pattern.clone(), why: why.clone() }).collect()
+    }
+
+    /// `prefix:Call` for each call that lists or deletes one of the service's types.
+    pub fn teardown_actions(&self) -> Vec<String> {
+        let calls = self.types.iter().flat_map(ResourceType::calls).map(|call| qualify(&self.name, call, ':'));
+        let actions: BTreeSet<_> = calls.map(|(service, call)| format!("{}:{call}", iam_prefix(service))).collect();
+        actions.into_iter().collect()
+    }
+
+    pub(crate) fn home(&'_ self) -> Option<&'_ str> {
+        self.settings.region.as_deref().or_else(|| Model::of(&self.name)?.endpoint.home.as_deref())
+    }
+}
+
+impl ResourceType {
+    pub fn is_setting(&self) -> bool {
+        self.setting.is_some()
+    }
+
+    pub fn is_metered(&self) -> bool {
+        !self.running.is_empty()
+    }
+
+    pub fn can_stop(&self) -> bool {
+        self.stop.is_some()
+    }
+
+    /// The type that this one is listed under.
+    pub fn parent(&self) -> Option<&'static Self> {
+        self.resolve(self.parent.as_deref()?)
+    }
+
+    /// The one region where the type is listed, if it is not listed in each.
+    pub fn home(&self) -> Option<&str> {
+        let inherited = || self.parent().map_or_else(|| service(&self.service)?.home(), Self::home);
+        self.region.as_deref().or_else(inherited)
+    }
+
+    /// Another type, as this one's entry names it.
+    pub(crate) fn resolve(&self, reference: &str) -> Option<&'static Self> {
+        let (owner, name) = qualify(&self.service, reference, '.');
+        service(owner)?.types.iter().find(|kind| kind.name == name)
+    }
+
+    /// Its accepted delete may take a while, so whatever it holds has to wait for a listing without it.
+    pub(crate) fn is_slow(&self) -> bool {
+        self.deleting.is_some() || self.minutes > format::QUICK_MINUTES
+    }
+
+    fn calls(&self) -> impl Iterator<Item = &str> {
+        let steps = [&self.detail, &self.prepare, &self.delete].into_iter().flatten();
+        let listings = self.list.iter().chain(self.lookup.values());
+        listings.map(|listing| listing.call.as_str()).chain(steps.filter_map(|step| step.call.as_deref()))
+    }
+}
+
+impl PartialEq for ResourceType {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
+impl Eq for ResourceType {}
+
+impl std::hash::Hash for ResourceType {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        std::ptr::hash(self, state);
+    }
+}
+
+fn iam_prefix(name: &str) -> String {
+    let listed = service(name).and_then(|service| service.settings.iam.first());
+    listed.or_else(|| Some(&Model::of(name)?.endpoint.signing_name)).map_or(name, String::as_str).to_owned()
+}
+
+/// Splits `ec2:DescribeVpcs` or `ec2.vpc`. A bare name is in `service`.
+pub(crate) fn qualify<'a>(service: &'a str, name: &'a str, separator: char) -> (&'a str, &'a str) {
+    name.split_once(separator).unwrap_or((service, name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_file_loads_and_every_call_is_in_a_slice() {
+        for kind in services().iter().flat_map(|service| &service.types) {
+            for (service, call) in kind.calls().map(|call| qualify(&kind.service, call, ':')) {
+                let is_sliced = Model::of(service).is_some_and(|model| model.operations.contains_key(call));
+                assert!(is_sliced, "{service} {call} is in no slice");
+            }
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Why a call failed, sorted by what the caller can do about it.
+
+use std::fmt;
+
+use itertools::Itertools;
+
+use crate::expression::ExpressionError;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fault {
+    /// The service understood, and said no.
+    Refused,
+    /// A policy forbids the call.
+    Denied,
+    Throttled,
+    /// The service failed, or its reply could not be read. The call may have taken effect.
+    Unavailable,
+    /// No reply came. The call may have taken effect.
+    Unreachable,
+    /// The service does not exist in that region.
+    Absent,
+    /// There are no credentials, or they are not accepted.
+    Credentials,
+    /// The caller's fence was shut, so nothing was sent.
+    Fenced,
+    /// The request does not fit the model, or the catalog's expression failed.
+    Invalid,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub struct CallError {
+    pub fault: Fault,
+    /// Empty unless the service gave one.
+    pub code: String,
+    pub message: String,
+    pub operation: String,
+    /// A service that has moved from the query protocol to JSON gives an error two codes.
+    pub(crate) other_code: String,
+}
+
+const THROTTLED: &[&str] = &[
+    "BandwidthLimitExceeded",
+    "EC2ThrottledException",
+    "LimitExceededException",
+    "PriorRequestNotComplete",
+    "ProvisionedThroughputExceededException",
+    "RequestLimitExceeded",
+    "RequestThrottled",
+    "RequestThrottledException",
+    "SlowDown",
+    "ThrottledException",
+    "Throttling",
+    "ThrottlingException",
+    "TooManyRequestsException",
+];
+const EXPIRED: &[&str] = &["ExpiredToken", "ExpiredTokenException", "RequestExpired", "TokenRefreshRequired"];
+const UNRECOGNIZED: &[&str] =
+    &["AuthFailure", "InvalidAccessKeyId", "InvalidClientTokenId", "InvalidToken", "UnrecognizedClientException"];
+const DENIED: &[&str] = &["AccessDenied", "AuthorizationError", "Forbidden", "NotAuthorized", "Unauthorized"];
+const NOT_FOUND: &[&str] = &["NotFound", "NoSuch", "DoesNotExist", "NonExistent"];
+
+impl CallError {
+    pub(crate) fn new(fault: Fault, message: impl Into<String>) -> Self {
+        let (code, operation, other_code) = Default::default();
+        Self { fault, code, message: message.into(), operation, other_code }
+    }
+
+    /// An error that a service sent.
+    pub(crate) fn answered(status: u16, code: &str, message: &str) -> Self {
+        let fault = match status {
+            _ if THROTTLED.contains(&code) => Fault::Throttled,
+            _ if EXPIRED.contains(&code) || UNRECOGNIZED.contains(&code) => Fault::Credentials,
+            _ if DENIED.iter().any(|word| code.contains(word)) => Fault::Denied,
+            _ if ["InternalError", "RequestTimeout", "RequestTimeoutException"].contains(&code) => Fault::Unavailable,
+            429 => Fault::Throttled,
+            408 | 500 | 502.. => Fault::Unavailable,
+            _ => Fault::Refused,
+        };
+        Self { code: code.to_owned(), ..Self::new(fault, message) }
+    }
+
+    pub(crate) fn during(self, operation: &str) -> Self {
+        Self { operation: operation.to_owned(), ..self }
+    }
+
+    pub(crate) fn codes(&self) -> impl Iterator<Item = &str> {
+        [self.code.as_str(), &self.other_code].into_iter().filter(|code| !code.is_empty())
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.fault == Fault::Refused && self.codes().any(|code| NOT_FOUND.iter().any(|word| code.contains(word)))
+    }
+
+    /// The same call may well pass later.
+    pub fn is_transient(&self) -> bool {
+        matches!(self.fault, Fault::Throttled | Fault::Unavailable | Fault::Unreachable | Fault::Credentials)
+    }
+
+    pub(crate) fn is_expired(&self) -> bool {
+        EXPIRED.contains(&self.code.as_str()) || self.message.contains("token included in the request is expired")
+    }
+
+    /// A policy spoke, so the service is there and may hold something, whatever else the error resembles.
+    pub(crate) fn is_explicit_deny(&self) -> bool {
+        ["explicit deny", "service control policy"].iter().any(|words| self.message.contains(words))
+    }
+}
+
+impl fmt::Display for CallError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts = [&self.operation, &self.code, &self.message];
+        write!(f, "{}", parts.into_iter().filter(|part| !part.is_empty()).dedup().format(": "))
+    }
+}
+
+impl From<ExpressionError> for CallError {
+    fn from(error: ExpressionError) -> Self {
+        Self::new(Fault::Invalid, error.to_string())
+    }
+}
+
+/// An error and its causes, on one line.
+pub(crate) fn causes(error: &dyn std::error::Error) -> String {
+    std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).dedup().join(": ")
+}

@@ -1,0 +1,301 @@
+//! One client for every AWS service, driven by slices of their models.
+
+mod address;
+mod credentials;
+mod error;
+mod model;
+mod pace;
+mod pages;
+mod reply;
+mod request;
+mod xml;
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc, LazyLock, Mutex,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::{Duration, SystemTime},
+};
+
+use aws_config::{SdkConfig, sts::AssumeRoleProvider};
+use aws_credential_types::{
+    Credentials,
+    provider::{ProvideCredentials, SharedCredentialsProvider},
+};
+pub use credentials::RootAccess;
+pub(crate) use error::causes;
+pub use error::{CallError, Fault};
+use futures::FutureExt;
+pub(crate) use model::Model;
+use serde_json::{Value, json};
+use tokio::{sync::Semaphore, time::sleep};
+
+use self::{address::Address, model::Operation, pace::Paces, reply::Reply, request::Request};
+
+/// Requests in flight for one account.
+const IN_FLIGHT: usize = 96;
+const ATTEMPTS: u32 = 9;
+const TIMEOUT: Duration = Duration::from_secs(30);
+/// For a region that is not known to have the service.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
+const READS: &[&str] = &["Describe", "List", "Get", "Head", "Search", "Lookup", "BatchGet", "BatchDescribe"];
+
+// A full scan meets over a thousand hosts, so idle connections must not pile up.
+static HTTP: LazyLock<reqwest::Client> = LazyLock::new(|| {
+    reqwest::Client::builder()
+        .user_agent(concat!("sandlot/", env!("CARGO_PKG_VERSION")))
+        .redirect(reqwest::redirect::Policy::none())
+        .connect_timeout(Duration::from_secs(10))
+        .pool_idle_timeout(Duration::from_secs(1))
+        .pool_max_idle_per_host(8)
+        .build()
+        .expect("the system's TLS roots can be read")
+});
+
+/// Calls AWS in one account. Clones share credentials and rate limits.
+#[derive(Clone)]
+pub struct Client {
+    account: Arc<Account>,
+    keys: Arc<Keys>,
+    fence: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
+    calls: Arc<AtomicU64>,
+    is_probing: bool,
+}
+
+struct Account {
+    id: String,
+    endpoint: Option<String>,
+    /// For the calls that any region answers.
+    region: String,
+    paces: Paces,
+    in_flight: Semaphore,
+}
+
+struct Keys {
+    provider: SharedCredentialsProvider,
+    cache: credentials::Cache,
+    bucket_sessions: Mutex<HashMap<String, Arc<credentials::Cache>>>,
+}
+
+struct Call<'a> {
+    service: &'a str,
+    name: &'a str,
+    model: &'static Model,
+    operation: &'static Operation,
+    params: &'a Value,
+}
+
+impl Keys {
+    fn new(provider: impl ProvideCredentials + 'static) -> Arc<Self> {
+        let (cache, bucket_sessions) = Default::default();
+        Arc::new(Self { provider: SharedCredentialsProvider::new(provider), cache, bucket_sessions })
+    }
+}
+
+impl Client {
+    /// Takes only the endpoint and the default region from `config`.
+    pub fn new(config: &SdkConfig, account: &str, credentials: impl ProvideCredentials + 'static) -> Self {
+        let account = Account {
+            id: account.to_owned(),
+            endpoint: config.endpoint_url().map(str::to_owned),
+            region: config.region().map_or("us-east-1", AsRef::as_ref).to_owned(),
+            paces: Paces::default(),
+            in_flight: Semaphore::new(IN_FLIGHT),
+        };
+        let keys = Keys::new(credentials);
+        Self { account: Arc::new(account), keys, fence: None, calls: Arc::default(), is_probing: false }
+    }
+
+    /// Acts as a role in the account, which is assumed with `config`'s credentials when first needed.
+    pub async fn assume(config: &SdkConfig, account: &str, role: &str) -> Self {
+        let role = AssumeRoleProvider::builder(format!("arn:aws:iam::{account}:role/{role}"));
+        Self::new(config, account, role.session_name("sandlot-cleaner").configure(config).build().await)
+    }
+
+    /// A client that changes nothing once `is_open` says no.
+    pub fn fenced(&self, is_open: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        Self { fence: Some(Arc::new(is_open)), ..self.clone() }
+    }
+
+    pub fn account(&self) -> &str {
+        &self.account.id
+    }
+
+    pub(crate) fn default_region(&self) -> &str {
+        &self.account.region
+    }
+
+    /// A client that counts its requests from zero.
+    pub(crate) fn counting(&self) -> Self {
+        Self { calls: Arc::default(), ..self.clone() }
+    }
+
+    pub(crate) fn calls(&self) -> u64 {
+        self.calls.load(Ordering::Relaxed)
+    }
+
+    /// A client that gives up at once where nothing answers.
+    pub(crate) fn probing(&self) -> Self {
+        Self { is_probing: true, ..self.clone() }
+    }
+
+    pub(crate) async fn as_root(&self, root: &RootAccess, task: &str) -> Result<Self, CallError> {
+        self.check_fence()?;
+        Ok(Self { keys: Keys::new(root.assume(self.account(), task).await?), ..self.clone() })
+    }
+
+    pub async fn enabled_regions(&self) -> Result<Vec<String>, CallError> {
+        let reply = self.call("ec2", self.default_region(), "DescribeRegions", json!({})).await?;
+        let regions = reply["Regions"].as_array().into_iter().flatten();
+        let enabled = regions.filter(|region| region["OptInStatus"] != "not-opted-in");
+        let mut names: Vec<_> = enabled.filter_map(|region| Some(region["RegionName"].as_str()?.to_owned())).collect();
+        names.sort();
+        if names.is_empty() {
+            return Err(CallError::new(Fault::Unavailable, "the reply names no region").during("DescribeRegions"));
+        }
+        Ok(names)
+    }
+
+    /// Makes one call, within the rate limits, trying again where that may help. Parameters and replies have botocore's
+    /// names. Times are RFC 3339 strings, and blobs stay in base64.
+    pub async fn call(&self, service: &str, region: &str, operation: &str, params: Value) -> Result<Value, CallError> {
+        let (model, found) = find(service, operation)?;
+        let call = Call { service, name: operation, model, operation: found, params: &params };
+        self.persist(&call, region).await.map_err(|error| error.during(operation))
+    }
+
+    async fn persist(&self, call: &Call<'_>, region: &str) -> Result<Value, CallError> {
+        let request = Request::build(call.model, call.name, call.operation, call.params)?;
+        let mut region = region.to_owned();
+        let (mut attempt, mut timeouts) = (0, 0);
+        loop {
+            attempt += 1;
+            let pace = self.account.paces.of(call.service, &region, call.name);
+            pace.turn().await;
+            let error = match self.attempt(call, &mut region, &request).await {
+                Ok(reply) => {
+                    pace.passed();
+                    return Ok(reply);
+                }
+                Err(error) => error,
+            };
+            tracing::debug!(call.service, region, call.name, attempt, %error, "a call failed");
+            timeouts += u32::from(error.code == "Timeout");
+            let may_pass = match error.fault {
+                Fault::Throttled => {
+                    pace.throttled();
+                    true
+                }
+                Fault::Unavailable | Fault::Unreachable => !self.is_probing && timeouts < 2,
+                Fault::Credentials => error.is_expired() || attempt < 5 && !self.is_probing,
+                _ => false,
+            };
+            if !may_pass || attempt == ATTEMPTS {
+                return Err(error);
+            }
+            sleep(Duration::from_millis((50 << attempt).min(4000)).mul_f64(rand::random_range(0.5..1.0))).await;
+        }
+    }
+
+    async fn attempt(&self, call: &Call<'_>, region: &mut String, request: &Request) -> Result<Value, CallError> {
+        let address = Address::of(call, region, &request.target, self.account(), self.account.endpoint.as_deref());
+        let session = if address.needs_session { Some(self.bucket_session(call, region).await?) } else { None };
+        let slot = self.account.in_flight.acquire().await;
+        let keys = match session {
+            Some(session) => session,
+            None => self.keys.cache.get(credentials::load(&self.keys.provider)).await?,
+        };
+        if !READS.iter().any(|verb| call.name.starts_with(verb)) {
+            self.check_fence()?;
+        }
+        let method = call.operation.method.parse().expect("the model names an HTTP method");
+        let mut outgoing =
+            HTTP.request(method, &address.url).timeout(if self.is_probing { PROBE_TIMEOUT } else { TIMEOUT });
+        for (name, value) in
+            request.headers.iter().chain(&address.sign(&call.operation.method, request, keys.clone())?)
+        {
+            outgoing = outgoing.header(name, value);
+        }
+        if request.body.is_empty() && matches!(call.operation.method.as_str(), "POST" | "PUT" | "PATCH") {
+            outgoing = outgoing.header("content-length", 0);
+        }
+        self.calls.fetch_add(1, Ordering::Relaxed);
+        tracing::trace!(call.service, region, call.name, "calling");
+        let reply = match exchange(outgoing.body(request.body.clone())).await {
+            Ok(reply) => reply,
+            Err(error) => return Err(unanswered(error, region).await),
+        };
+        drop(slot);
+
+        match (reply.read(call.model, call.operation), reply.header("x-amz-bucket-region")) {
+            (Err(error), _) if error.is_expired() => {
+                self.keys.cache.discard(&keys).await;
+                Err(CallError { fault: Fault::Credentials, ..error })
+            }
+            (Err(error), Some(home)) if home != region && is_region(home) => {
+                home.clone_into(region);
+                Err(CallError { fault: Fault::Unavailable, ..error })
+            }
+            (result, _) => result,
+        }
+    }
+
+    fn check_fence(&self) -> Result<(), CallError> {
+        match &self.fence {
+            Some(is_open) if !is_open() => {
+                Err(CallError::new(Fault::Fenced, "this worker may no longer change the account"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn bucket_session<'a>(
+        &'a self,
+        call: &'a Call<'_>,
+        region: &'a str,
+    ) -> futures::future::BoxFuture<'a, Result<Credentials, CallError>> {
+        let bucket = &call.params["Bucket"];
+        let mut sessions = self.keys.bucket_sessions.lock().expect("no panic under this lock");
+        let cache = sessions.entry(bucket.to_string()).or_default().clone();
+        let create = async move {
+            let keys = &self.call("s3", region, "CreateSession", json!({"Bucket": bucket})).await?["Credentials"];
+            let part = |name: &str| keys[name].as_str().unwrap_or_default().to_owned();
+            let expiry = request::time(&keys["Expiration"]).and_then(|time| SystemTime::try_from(time).ok());
+            Ok(Credentials::new(part("AccessKeyId"), part("SecretAccessKey"), Some(part("SessionToken")), expiry, "S3"))
+        };
+        async move { cache.get(create).await }.boxed()
+    }
+}
+
+fn find(service: &str, operation: &str) -> Result<(&'static Model, &'static Operation), CallError> {
+    let found = Model::of(service).and_then(|model| Some((model, model.operations.get(operation)?)));
+    found.ok_or_else(|| CallError::new(Fault::Invalid, format!("{service} {operation} is in no model slice")))
+}
+
+async fn exchange(request: reqwest::RequestBuilder) -> reqwest::Result<Reply> {
+    let mut reply = request.send().await?;
+    let (status, headers) = (reply.status().as_u16(), std::mem::take(reply.headers_mut()));
+    Ok(Reply { status, headers, body: String::from_utf8_lossy(&reply.bytes().await?).into_owned() })
+}
+
+/// A service is absent only if its name does not exist while the region's other names do.
+async fn unanswered(error: reqwest::Error, region: &str) -> CallError {
+    let is_ours = error.url().and_then(|url| url.host_str()).is_some_and(|host| host.contains(region));
+    let (is_dns, is_timeout, is_malformed) = (error.is_dns(), error.is_timeout(), error.is_builder());
+    let message = causes(&error.without_url());
+    let is_unknown_name =
+        is_dns && ["not known", "No address", "not resolve"].iter().any(|text| message.contains(text));
+    if is_ours && is_unknown_name && tokio::net::lookup_host(format!("ec2.{region}.amazonaws.com:443")).await.is_ok() {
+        CallError::new(Fault::Absent, format!("the service does not exist in {region}"))
+    } else if is_timeout {
+        CallError { code: "Timeout".into(), ..CallError::new(Fault::Unreachable, "no reply came in time") }
+    } else {
+        CallError::new(if is_malformed { Fault::Invalid } else { Fault::Unreachable }, message)
+    }
+}
+
+pub(crate) fn is_region(text: &str) -> bool {
+    text.contains('-') && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+}

@@ -1,0 +1,88 @@
+//! What an account held before its first tenant.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{
+    Error, Scope,
+    item::Verdict,
+    lister::Lister,
+    survey::{Cell, Survey},
+};
+use crate::{
+    Client, Fault,
+    expression::{self, Data},
+};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Baseline {
+    /// The identities of the things to keep.
+    kept: BTreeSet<String>,
+    settings: BTreeMap<String, Value>,
+    /// The listings that the organization denied.
+    denied: BTreeSet<String>,
+}
+
+/// Takes all that is in the account now to be the organization's.
+pub async fn record_baseline(client: &Client, scope: &Scope) -> Result<Baseline, Error> {
+    let scope = Scope { baseline: None, ..scope.clone() };
+    let survey = Survey::checked(&client.fenced(|| false), &scope).await?;
+    let mut baseline = Baseline::default();
+    for (cell, listed) in Lister::new(&survey).list_all(&survey.cells(|_| true)).await {
+        let unread = listed.items.iter().filter_map(|item| match &item.verdict {
+            Verdict::Unreadable(error) if error.fault != Fault::Denied => Some(error),
+            _ => None,
+        });
+        match unread.chain(&listed.error).next() {
+            Some(error) if error.fault == Fault::Denied => drop(baseline.denied.insert(cell.key())),
+            Some(error) => return Err(Error::Incomplete(cell.gap(error).to_string())),
+            None => {}
+        }
+        for item in &listed.items {
+            match &item.value {
+                Some(value) if !matches!(item.verdict, Verdict::Unreadable(_)) => {
+                    baseline.settings.insert(item.key.clone(), expression::to_json(value));
+                }
+                _ if item.verdict == Verdict::Builtin => {}
+                _ => drop(baseline.kept.insert(item.identity.clone())),
+            }
+        }
+    }
+    Ok(baseline)
+}
+
+impl Baseline {
+    /// Forgets each denial that does not bind the tenant too: where a tenant can list, it may be able to create, and
+    /// the cleaner's blindness is then no excuse. Makes no call unless something was denied.
+    pub async fn confirm_denials(&mut self, tenant: &Client, scope: &Scope) -> Result<(), Error> {
+        if self.denied.is_empty() {
+            return Ok(());
+        }
+        let survey = Survey::quick(tenant, scope).await?;
+        let mut cells = survey.cells(|_| true);
+        cells.retain(|cell| self.excuses(cell));
+        for (cell, listed) in Lister::new(&survey).list_all(&cells).await {
+            match &listed.error {
+                None => drop(self.denied.remove(&cell.key())),
+                Some(error) if error.fault == Fault::Denied => {}
+                Some(error) => return Err(Error::Incomplete(cell.gap(error).to_string())),
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn holds(&self, identity: &str) -> bool {
+        self.kept.contains(identity)
+    }
+
+    pub(super) fn setting(&self, key: &str) -> Option<Data> {
+        self.settings.get(key).cloned().map(expression::from_json)
+    }
+
+    pub(super) fn excuses(&self, cell: &Cell) -> bool {
+        self.denied.contains(&cell.key())
+    }
+}

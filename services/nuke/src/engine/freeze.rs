@@ -1,0 +1,256 @@
+//! What is running, and how to stop and resume it without loss.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use futures::future::join_all;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{
+    Error, Scope,
+    item::{Item, Verdict},
+    lister::Lister,
+    steps::{self, Cursor, Halt, Run},
+    survey::{Kind, Survey},
+};
+use crate::{
+    CallError, Client, Fault, Finding, Gap, Resource,
+    catalog::{self, ErrorPattern, Stage, Step, Stop},
+    expression::{self, Expression, Optional},
+};
+
+/// Something that bills by the hour. `docs/catalog.md` lists the kinds.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Running {
+    pub resource: Resource,
+    pub kind: String,
+    pub size: Option<String>,
+    pub count: f64,
+    pub gb: Option<f64>,
+    pub since: Option<Timestamp>,
+    pub traits: BTreeMap<String, String>,
+    /// Data at rest, which a freeze is meant to keep.
+    pub storage: bool,
+    /// A rough price in dollars for one, where the price list is not asked.
+    pub hourly: Option<f64>,
+    pub stoppable: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Meter {
+    pub running: Vec<Running>,
+    pub unknown: Vec<Gap>,
+}
+
+/// What it takes to resume one thing.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Stopped {
+    pub resource: Resource,
+    /// Where its calls go.
+    region: String,
+    saved: Value,
+    /// What stopping it loses, if anything.
+    pub loses: Option<String>,
+}
+
+impl Stopped {
+    /// Adds a round's record to that of earlier rounds. What was saved first is what the tenant had.
+    pub fn merge(record: &mut Vec<Self>, more: &[Self]) {
+        for one in more {
+            if !record.iter().any(|known| known.resource == one.resource) {
+                record.push(one.clone());
+            }
+        }
+    }
+}
+
+pub struct StopPlan {
+    /// Store this before `apply`.
+    pub record: Vec<Stopped>,
+    pub unstoppable: Vec<Finding>,
+    pub unknown: Vec<Gap>,
+    client: Client,
+    items: Vec<Arc<Item>>,
+}
+
+/// Lists only the types that bill by the hour.
+pub async fn running(client: &Client, scope: &Scope) -> Result<Meter, Error> {
+    let (items, unknown) = list(client, scope, |kind| kind.is_metered()).await?;
+    let mut meter = Meter { running: Vec::new(), unknown };
+    for item in items {
+        match readings(&item) {
+            Ok(readings) => meter.running.extend(readings),
+            Err(error) => meter.unknown.push(item.cell.gap(error)),
+        }
+    }
+    Ok(meter)
+}
+
+/// Only reads. The organization's own things are left running.
+pub async fn plan_stop(client: &Client, scope: &Scope) -> Result<StopPlan, Error> {
+    let costs_compute = |kind: Kind| kind.running.iter().any(|meter| !meter.storage);
+    let (items, unknown) = list(client, scope, |kind| kind.can_stop() || costs_compute(kind)).await?;
+    let mut plan =
+        StopPlan { record: Vec::new(), unstoppable: Vec::new(), unknown, client: client.clone(), items: Vec::new() };
+    for item in items.into_iter().filter(|item| !item.is_kept() && item.verdict != Verdict::Deleting) {
+        if let Err(error) = plan.consider(&item) {
+            plan.unknown.push(item.cell.gap(error));
+        }
+    }
+    Ok(plan)
+}
+
+impl StopPlan {
+    fn consider(&mut self, item: &Arc<Item>) -> Result<(), CallError> {
+        let resource = item.resource.clone();
+        if let Some(stop) = applicable_stop(item)? {
+            let saved = stop.save.as_ref().map(|save| save.value(&item.data)).transpose()?;
+            let saved = saved.as_ref().map(expression::to_json).unwrap_or_default();
+            self.record.push(Stopped { resource, region: item.region.clone(), saved, loses: stop.loses.clone() });
+            self.items.push(item.clone());
+        } else if readings(item)?.iter().any(|reading| !reading.storage) {
+            let why = if item.cell.kind.can_stop() {
+                "it cannot be stopped as it is now"
+            } else {
+                "it can only be deleted, not stopped"
+            };
+            self.unstoppable.push(Finding {
+                resource,
+                why: why.to_owned(),
+                remedy: Some("Delete it, or end the lease.".into()),
+            });
+        }
+        Ok(())
+    }
+
+    /// Stops what would relaunch things, then the rest. Gives those that refused.
+    pub async fn apply(&self) -> Result<Vec<Finding>, Error> {
+        let tasks = self.items.iter().filter_map(|item| {
+            let (kind, steps) = (item.cell.kind, &item.cell.kind.stop.as_ref()?.steps);
+            Some(Task { kind, steps, resource: &item.resource, region: &item.region, data: item.data.clone() })
+        });
+        let (first, rest) = tasks.partition(Task::is_relauncher);
+        perform(&self.client, [first, rest]).await
+    }
+}
+
+/// Gives those that refused, as something that is still stopping does. It can be called again with the same record.
+pub async fn resume(client: &Client, record: &[Stopped]) -> Result<Vec<Finding>, Error> {
+    let tasks = record.iter().filter_map(|Stopped { resource, region, saved, .. }| {
+        let kind = catalog::service(&resource.service)?.types.iter().find(|kind| kind.name == resource.kind)?;
+        let data = json!({"_id": resource.id, "_account": client.account(), "_region": region, "_saved": saved});
+        Some(Task { kind, steps: &kind.stop.as_ref()?.resume, resource, region, data: expression::from_json(data) })
+    });
+    let (last, rest) = tasks.partition(Task::is_relauncher);
+    // A scaling group that woke to find its instances stopped would replace them.
+    let mut refused = perform(client, [rest]).await?;
+    if refused.is_empty() {
+        refused = perform(client, [last]).await?;
+    }
+    Ok(refused)
+}
+
+struct Task<'a> {
+    kind: Kind,
+    steps: &'static [Step],
+    resource: &'a Resource,
+    region: &'a str,
+    data: expression::Data,
+}
+
+impl Task<'_> {
+    fn is_relauncher(&self) -> bool {
+        self.kind.stage == Stage::First || self.kind.stop.as_ref().is_some_and(|stop| stop.first)
+    }
+
+    /// Tries again for as long as a failure calls up a step that has not yet run.
+    async fn perform(&self, survey: &Survey<'_>) -> Result<(), CallError> {
+        let mut errors = Vec::new();
+        loop {
+            let mut runs =
+                [Run::new(&self.resource.id, self.region, self.data.clone())
+                    .resuming(Cursor::default(), errors.clone())];
+            steps::run(survey, self.kind, self.steps, &mut runs).await;
+            let [Run { halt: Some(Halt::Failed(error)), .. }] = runs else { return Ok(()) };
+            let is_new = |step: &Step| !errors.iter().any(|old| ErrorPattern::any(&step.if_error, old));
+            if !self.steps.iter().any(|step| ErrorPattern::any(&step.if_error, &error) && is_new(step)) {
+                return Err(error);
+            }
+            errors.push(error);
+        }
+    }
+}
+
+async fn perform<const N: usize>(client: &Client, waves: [Vec<Task<'_>>; N]) -> Result<Vec<Finding>, Error> {
+    let scope = Scope { regions: Some(Vec::new()), services: Some(Vec::new()), ..Scope::default() };
+    let survey = Survey::quick(client, &scope).await?;
+    let mut refused = Vec::new();
+    for wave in &waves {
+        for (task, result) in wave.iter().zip(join_all(wave.iter().map(|task| task.perform(&survey))).await) {
+            match result {
+                Err(error) if error.fault == Fault::Fenced => return Err(Error::Fenced),
+                Err(error) => {
+                    refused.push(Finding { resource: task.resource.clone(), why: error.to_string(), remedy: None })
+                }
+                Ok(()) => {}
+            }
+        }
+    }
+    Ok(refused)
+}
+
+async fn list(
+    client: &Client,
+    scope: &Scope,
+    wanted: impl Fn(Kind) -> bool,
+) -> Result<(Vec<Arc<Item>>, Vec<Gap>), Error> {
+    let survey = Survey::quick(&client.fenced(|| false), scope).await?;
+    let cells = survey.cells(wanted);
+    let (mut items, mut unknown) = (Vec::new(), Vec::new());
+    for (cell, listed) in Lister::new(&survey).list_all(&cells).await {
+        let is_excused = scope.baseline.as_ref().is_some_and(|baseline| baseline.excuses(&cell));
+        unknown.extend(listed.error.iter().filter(|_| !is_excused).map(|error| cell.gap(error)));
+        for item in &listed.items {
+            match &item.verdict {
+                Verdict::Unreadable(error) => unknown.push(cell.gap(format!("{}: {error}", item.resource.id))),
+                _ => items.push(item.clone()),
+            }
+        }
+    }
+    Ok((items, unknown))
+}
+
+fn applicable_stop(item: &Item) -> Result<Option<&'static Stop>, CallError> {
+    let Some(stop) = &item.cell.kind.stop else { return Ok(None) };
+    Ok(stop.when.holds_or(true, &item.data)?.then_some(stop))
+}
+
+fn readings(item: &Item) -> Result<Vec<Running>, CallError> {
+    let data = &item.data;
+    let number =
+        |one: &Option<Expression>| Ok::<_, CallError>(one.text(data)?.and_then(|text| text.parse::<f64>().ok()));
+    let mut readings = Vec::new();
+    for meter in &item.cell.kind.running {
+        if !meter.when.holds_or(true, data)? {
+            continue;
+        }
+        let mut traits = BTreeMap::new();
+        for (name, expression) in &meter.traits {
+            traits.extend(expression.text(data)?.map(|text| (name.clone(), text)));
+        }
+        readings.push(Running {
+            resource: item.resource.clone(),
+            kind: meter.kind.clone(),
+            size: meter.size.text(data)?,
+            count: number(&meter.count)?.unwrap_or(1.0),
+            gb: number(&meter.gb)?,
+            since: meter.since.text(data)?.and_then(|text| text.parse().ok()),
+            traits,
+            storage: meter.storage,
+            hourly: meter.hourly,
+            stoppable: !meter.storage && applicable_stop(item)?.is_some(),
+        });
+    }
+    Ok(readings)
+}

@@ -1,0 +1,190 @@
+//! Everything that a scan or a wipe has seen, brought up to date by each listing.
+
+use std::collections::{HashMap, HashSet};
+
+use tokio::time::Instant;
+
+use super::{
+    Event, Observer,
+    item::{Item, Mention, Verdict},
+    links::Links,
+    lister::Listed,
+    survey::{Cell, Survey},
+    tracked::{Mood, State, Tracked},
+};
+use crate::{CallError, Fault, Report};
+
+/// How often a cell's listing may bring something new between two full scans. Past that, something is making them as
+/// fast as they go.
+const ARRIVALS: u32 = 5;
+
+pub(super) struct Ledger<'a> {
+    survey: &'a Survey<'a>,
+    observer: Option<Observer>,
+    pub entries: Vec<Tracked>,
+    by_key: HashMap<String, usize>,
+    by_cell: HashMap<Cell, Vec<usize>>,
+    /// Entries from here on have not been linked and announced.
+    linked: usize,
+    arrivals: HashMap<Cell, u32>,
+    /// Cells whose listing failed in the latest full scan.
+    failed: HashMap<Cell, CallError>,
+    pub last_progress: Instant,
+}
+
+impl<'a> Ledger<'a> {
+    pub fn new(survey: &'a Survey<'a>, observer: Option<Observer>) -> Self {
+        let (entries, by_key, by_cell, arrivals, failed) = Default::default();
+        Self { survey, observer, entries, by_key, by_cell, linked: 0, arrivals, failed, last_progress: Instant::now() }
+    }
+
+    pub fn tell(&self, event: Event<'_>) {
+        self.observer.iter().for_each(|observer| observer(event));
+    }
+
+    /// Takes in one cell of a full scan. Call `close_scan` after the last.
+    pub fn absorb_scan(&mut self, cell: &Cell, began: Instant, listed: &Listed) {
+        self.arrivals.remove(cell);
+        match &listed.error {
+            Some(error) => self.failed.insert(cell.clone(), error.clone()),
+            None => self.failed.remove(cell),
+        };
+        self.absorb(cell, began, listed);
+    }
+
+    pub fn absorb(&mut self, cell: &Cell, began: Instant, listed: &Listed) {
+        let known = self.entries.len();
+        let is_flooded = self.arrivals.get(cell).is_some_and(|&count| count >= ARRIVALS);
+        let mut present = HashSet::new();
+        for item in listed.items.iter().filter(|item| item.verdict != Verdict::Builtin) {
+            match self.by_key.get(&item.key) {
+                Some(&index) => {
+                    present.insert(index);
+                    if self.entries[index].is_older_than(began) {
+                        self.entries[index].seen(item.clone());
+                    }
+                }
+                None if is_flooded => {}
+                None => {
+                    self.by_key.insert(item.key.clone(), self.entries.len());
+                    self.entries.push(Tracked::new(item.clone()));
+                }
+            }
+        }
+        let members = self.by_cell.entry(cell.clone()).or_default();
+        for &index in members.iter().filter(|index| !present.contains(index)) {
+            let entry = &mut self.entries[index];
+            if !entry.is_older_than(began) || matches!(entry.state, State::Gone | State::Kept(_) | State::Outside) {
+                continue;
+            }
+            if listed.error.is_some() {
+                entry.missed();
+            } else {
+                entry.state = State::Gone;
+                self.last_progress = Instant::now();
+                self.observer.iter().for_each(|observer| observer(Event::Removed(&entry.item.resource)));
+            }
+        }
+        members.extend(known..self.entries.len());
+        *self.arrivals.entry(cell.clone()).or_default() += u32::from(self.entries.len() > known);
+    }
+
+    pub fn close_scan(&mut self, stuck_before: usize) {
+        let has_news = self.linked < self.entries.len() || self.count_stuck() < stuck_before;
+        if has_news {
+            self.entries[..self.linked].iter_mut().for_each(Tracked::revive);
+        }
+        self.link();
+        self.hold_back();
+    }
+
+    pub fn count_stuck(&self) -> usize {
+        self.entries.iter().filter(|entry| matches!(entry.state, State::Stuck { .. })).count()
+    }
+
+    /// Settles what holds each newcomer, and whether it is kept. Nothing may be deleted before this.
+    pub fn link(&mut self) {
+        if self.linked == self.entries.len() {
+            return;
+        }
+        let items: Vec<&Item> = self.entries.iter().map(|entry| &*entry.first_sight).collect();
+        let Links { holders, kept } = Links::between(&items);
+        for (index, (entry, (holders, kept))) in self.entries.iter_mut().zip(holders.into_iter().zip(kept)).enumerate()
+        {
+            entry.holders = holders;
+            match kept {
+                _ if !self.survey.kinds.contains(&entry.item.cell.kind) => entry.state = State::Outside,
+                Some(why) if entry.attempts == 0 && !matches!(entry.state, State::Working | State::Gone) => {
+                    entry.state = State::Kept(why);
+                }
+                _ if index >= self.linked => {
+                    self.observer.iter().for_each(|observer| observer(Event::Found(&entry.item.resource)));
+                }
+                _ => {}
+            }
+        }
+        self.linked = self.entries.len();
+        self.hold_back();
+    }
+
+    /// Where the organization's things could not be listed, whatever they might depend on is left alone.
+    fn hold_back(&mut self) {
+        let blind =
+            self.failed.iter().filter(|(cell, error)| !cell.kind.keep.is_empty() && !self.is_excused(cell, error));
+        for cell in blind.map(|(cell, _)| cell.clone()).collect::<Vec<_>>() {
+            let used: Vec<_> = cell.kind.uses.keys().filter_map(|name| cell.kind.resolve(name)).collect();
+            let may_be_needed = |item: &Item| {
+                let names_it = |mention: &Mention| matches!(mention, Mention::UsedBy(kind, _) if *kind == cell.kind);
+                let is_linked =
+                    cell.kind.owns.is_some() || used.contains(&item.cell.kind) || item.mentions.iter().any(names_it);
+                is_linked && cell.meets(&item.cell)
+            };
+            for entry in self.entries.iter_mut().filter(|entry| entry.is_open() && entry.attempts == 0) {
+                if entry.state != State::Working && may_be_needed(&entry.item) {
+                    let why = format!("it may belong to the organization: the listing of {} failed", cell.key());
+                    entry.give_up(why, "Make that listing possible, then wipe again.");
+                }
+            }
+        }
+    }
+
+    fn is_excused(&self, cell: &Cell, error: &CallError) -> bool {
+        error.fault == Fault::Denied
+            && self.survey.scope.baseline.as_ref().is_some_and(|baseline| baseline.excuses(cell))
+    }
+
+    pub fn mood(&self) -> Mood {
+        let is_blind = self.failed.iter().any(|(cell, error)| !self.is_excused(cell, error));
+        let is_busy = self.entries.iter().any(Tracked::is_moving);
+        Mood { last_progress: self.last_progress, is_busy, has_failed: is_blind || self.count_stuck() > 0 }
+    }
+
+    /// What is still open is reported as found by a scan, and as pending by a wipe.
+    pub fn report(&self, is_wipe: bool, began: Instant) -> Report {
+        let survey = self.survey;
+        let mut report = Report {
+            account: survey.client.account().to_owned(),
+            regions: survey.regions.clone(),
+            services: survey.scope.services.clone(),
+            calls: survey.client.calls(),
+            seconds: began.elapsed().as_secs_f64(),
+            ..Report::default()
+        };
+        for entry in &self.entries {
+            match &entry.state {
+                State::Outside => {}
+                State::Gone => report.removed.push(entry.item.resource.clone()),
+                State::Kept(why) => report.kept.push(entry.finding(why, None)),
+                State::Stuck { why, remedy } => report.stuck.push(entry.finding(why, Some(remedy))),
+                _ if is_wipe => report.pending.push(entry.finding(&entry.status(), None)),
+                _ => report.found.push(entry.item.resource.clone()),
+            }
+        }
+        for (cell, error) in self.failed.iter().filter(|(cell, _)| survey.kinds.contains(&cell.kind)) {
+            let list = if self.is_excused(cell, error) { &mut report.out_of_scope } else { &mut report.unknown };
+            list.push(cell.gap(error));
+        }
+        report.sort();
+        report
+    }
+}

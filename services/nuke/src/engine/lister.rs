@@ -1,0 +1,199 @@
+//! Makes listings, each at most once.
+
+use std::{
+    collections::HashMap,
+    hash::Hash,
+    sync::{Arc, Mutex},
+};
+
+use futures::{
+    FutureExt,
+    future::{BoxFuture, join_all},
+};
+use itertools::Itertools;
+use serde_json::Value;
+use tokio::sync::OnceCell;
+
+use super::{
+    item::{Item, Verdict},
+    steps::destination,
+    survey::{Cell, Survey},
+};
+use crate::{
+    CallError, Client, Fault,
+    catalog::{self, ErrorPattern, Listing},
+    client::Model,
+    expression::{self, Data, Optional},
+};
+
+/// What one cell holds. With an error there may be more.
+#[derive(Default)]
+pub(super) struct Listed {
+    pub items: Vec<Arc<Item>>,
+    pub error: Option<CallError>,
+}
+
+type Pages = Result<Vec<Data>, CallError>;
+
+/// One look at the account. Types that share a listing or a parent share its reply.
+pub(super) struct Lister<'a> {
+    survey: &'a Survey<'a>,
+    cells: Memo<Cell, Arc<Listed>>,
+    pages: Memo<String, Pages>,
+}
+
+struct Memo<K, V>(Mutex<HashMap<K, Arc<OnceCell<V>>>>);
+
+impl<K: Hash + Eq, V: Clone> Memo<K, V> {
+    async fn get(&self, key: K, make: impl Future<Output = V>) -> V {
+        let slot = self.0.lock().expect("no panic under this lock").entry(key).or_default().clone();
+        slot.get_or_init(|| make).await.clone()
+    }
+}
+
+impl<'a> Lister<'a> {
+    pub fn new(survey: &'a Survey<'a>) -> Self {
+        Self { survey, cells: Memo(Mutex::default()), pages: Memo(Mutex::default()) }
+    }
+
+    pub async fn list_all(&self, cells: &[Cell]) -> Vec<(Cell, Arc<Listed>)> {
+        cells.iter().cloned().zip(join_all(cells.iter().map(|cell| self.list(cell))).await).collect()
+    }
+
+    pub fn list<'s>(&'s self, cell: &'s Cell) -> BoxFuture<'s, Arc<Listed>> {
+        let make = async move {
+            let mut listed = Listed::default();
+            if let Err(error) = self.fill(cell, &mut listed).await {
+                listed.error = Some(error);
+            }
+            Arc::new(listed)
+        };
+        self.cells.get(cell.clone(), make).boxed()
+    }
+
+    async fn fill(&self, cell: &Cell, listed: &mut Listed) -> Result<(), CallError> {
+        let mut parents = vec![None];
+        if let Some(kind) = cell.kind.parent() {
+            let above = self.list(&Cell::new(kind, &cell.region)).await;
+            listed.error.clone_from(&above.error);
+            parents.clear();
+            for parent in &above.items {
+                if let Verdict::Unreadable(error) = &parent.verdict {
+                    listed.error = Some(error.clone());
+                } else if cell.kind.parent_when.holds_or(true, &parent.data)? {
+                    parents.push(Some(parent.clone()));
+                }
+            }
+        }
+        let listings = parents.iter().cartesian_product(&cell.kind.list);
+        let found = join_all(listings.map(|(parent, listing)| self.items(cell, parent.as_ref(), listing))).await;
+        for result in found.into_iter().flatten() {
+            match result {
+                Ok(item) => {
+                    listed.error = listed.error.take().or_else(|| item.doubt.clone());
+                    listed.items.push(Arc::new(item));
+                }
+                Err(error) => listed.error = Some(error),
+            }
+        }
+        listed.items = listed.items.drain(..).unique_by(|item| item.key.clone()).collect();
+        Ok(())
+    }
+
+    async fn items(&self, cell: &Cell, parent: Option<&Arc<Item>>, listing: &Listing) -> Vec<Result<Item, CallError>> {
+        match self.entries(cell, parent, listing).await {
+            Ok(entries) => {
+                let items = join_all(entries.into_iter().map(|entry| Item::read(self.survey, cell, parent, entry)));
+                items.await.into_iter().filter_map(Result::transpose).collect()
+            }
+            Err(error) if error.fault == Fault::Absent => Vec::new(),
+            Err(error) => vec![Err(error)],
+        }
+    }
+
+    /// A listing's raw items, with the names that every expression may use.
+    async fn entries(&self, cell: &Cell, parent: Option<&Arc<Item>>, listing: &Listing) -> Pages {
+        let region = parent.map_or(&cell.region, |parent| &parent.region);
+        let mut names = vec![
+            ("_account".to_owned(), expression::text(self.survey.client.account())),
+            ("_region".to_owned(), expression::text(region)),
+        ];
+        let place = expression::with(&expression::null(), names.clone());
+        let lookups = join_all(cell.kind.lookup.values().map(|lookup| self.fetch(cell, region, lookup, &place))).await;
+        for (name, found) in cell.kind.lookup.keys().zip(lookups) {
+            names.push((format!("_{name}"), expression::list(found?)));
+        }
+        names.extend(parent.map(|parent| ("_parent".to_owned(), parent.data.clone())));
+        let scope = expression::with(&place, names.clone());
+        let mut entries = match self.fetch(cell, region, listing, &scope).await {
+            Err(error) if parent.is_some() && error.is_not_found() => return Ok(Vec::new()),
+            entries => entries?,
+        };
+        if entries.is_empty() && cell.kind.is_setting() {
+            entries.push(expression::null());
+        }
+        names.push(("_params".to_owned(), expression::from_json(listing.params.fill(&scope)?)));
+        Ok(entries.iter().map(|entry| expression::with(entry, names.clone())).collect())
+    }
+
+    async fn fetch(&self, cell: &Cell, region: &str, listing: &Listing, scope: &Data) -> Pages {
+        let (service, call, region) = destination(cell.kind, &listing.call, region);
+        let params = listing.params.fill(scope)?;
+        let key = format!("{service} {call} {region} {params}");
+        let client = &self.survey.client;
+        let ask = async {
+            // Data on regions ages, so ask even where it says no. Only there does a failure mean "absent".
+            if is_unserved(cell, service, region) {
+                match pages(&client.probing(), (service, call), region, params.clone(), listing).await {
+                    Err((0, error)) if error.fault != Fault::Throttled => {
+                        return Err(CallError { fault: Fault::Absent, ..error });
+                    }
+                    Err(_) => {}
+                    Ok(found) => return Ok(found),
+                }
+            }
+            pages(client, (service, call), region, params, listing).await.map_err(|(_, error)| error)
+        };
+        match self.pages.get(key, ask).await {
+            Ok(pages) => Ok(pages.iter().map(|page| listing.items.list(page)).flatten_ok().try_collect()?),
+            Err(error) if means_empty(&error, service, listing) => Ok(Vec::new()),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+/// An error comes with the number of pages before it.
+async fn pages(
+    client: &Client,
+    call: (&str, &str),
+    region: &str,
+    params: Value,
+    listing: &Listing,
+) -> Result<Vec<Data>, (usize, CallError)> {
+    let mut pages = Vec::new();
+    let keep = |page: &Data| {
+        pages.push(page.clone());
+        Ok(())
+    };
+    match client.each_page(call, region, params, listing.page.as_ref(), keep).await {
+        Ok(()) => Ok(pages),
+        Err(error) => Err((pages.len(), error)),
+    }
+}
+
+fn means_empty(error: &CallError, service: &str, listing: &Listing) -> bool {
+    let is_known = ["SubscriptionRequiredException", "OptInRequired"].contains(&error.code.as_str())
+        || ErrorPattern::any(&listing.empty_on, error)
+        || catalog::service(service).is_some_and(|service| ErrorPattern::any(&service.settings.empty_on, error));
+    is_known && !error.is_explicit_deny()
+}
+
+fn is_unserved(cell: &Cell, service: &str, region: &str) -> bool {
+    let in_model = |service| Model::of(service).map(|model| &model.regions);
+    let sources =
+        [Some(&cell.kind.regions), catalog::service(service).map(|found| &found.settings.regions), in_model(service)];
+    let has = |regions: &Vec<String>| regions.iter().any(|known| known == region);
+    // Every region has STS, so one that its list lacks is newer than the data.
+    let is_known = in_model("sts").is_some_and(has) && !cell.is_global();
+    is_known && sources.into_iter().flatten().find(|regions| !regions.is_empty()).is_some_and(|served| !has(served))
+}

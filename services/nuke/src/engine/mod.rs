@@ -1,0 +1,85 @@
+//! Lists, deletes, meters and stops what the catalog describes.
+//!
+//! `lister` turns listings into judged `item`s, `links` finds what holds what and what must be kept, and `steps` runs
+//! an entry's calls. `ledger` follows each item of a wipe, `schedule` says what may go next, and `wipe` drives them.
+
+mod baseline;
+mod bucket;
+mod freeze;
+mod item;
+mod ledger;
+mod links;
+mod lister;
+mod schedule;
+mod steps;
+mod survey;
+mod tracked;
+mod wipe;
+
+use std::sync::Arc;
+
+pub use baseline::{Baseline, record_baseline};
+pub use freeze::{Meter, Running, StopPlan, Stopped, plan_stop, resume, running};
+pub use wipe::{WipeOptions, scan, scan_observed, wipe};
+
+use crate::{CallError, Fault, Resource};
+
+/// What to look at, and what to leave alone.
+#[derive(Debug, Clone, Default)]
+pub struct Scope {
+    /// `None` for every enabled region. Global services are always included.
+    pub regions: Option<Vec<String>>,
+    /// `None` for the whole catalog.
+    pub services: Option<Vec<String>>,
+    pub baseline: Option<Baseline>,
+    /// More ARN patterns to keep. Tenants must be unable to create what matches.
+    pub protected: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Event<'a> {
+    /// Something that is to go was seen for the first time.
+    Found(&'a Resource),
+    /// A listing has confirmed that it is gone.
+    Removed(&'a Resource),
+    /// How far a full scan has come.
+    Listings { done: usize, total: usize },
+    /// How many things are still to go, and one that is being waited for.
+    Left { count: usize, waiting_for: Option<&'a Resource> },
+    /// A full scan after the last delete has begun.
+    Verifying,
+}
+
+pub type Observer = Arc<dyn Fn(Event<'_>) + Send + Sync>;
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Error {
+    #[error("this worker may no longer change the account")]
+    Fenced,
+    #[error("the credentials are for account {actual}, not {expected}")]
+    WrongAccount { expected: String, actual: String },
+    #[error("the catalog has no service {name:?}{}", closest.as_ref().map(|name| format!("; did you mean {name}?")).unwrap_or_default())]
+    UnknownService { name: String, closest: Option<String> },
+    #[error("{name:?} is not a region that is enabled in this account, which has {}", enabled.join(", "))]
+    UnknownRegion { name: String, enabled: Vec<String> },
+    #[error("a listing failed: {0}")]
+    Incomplete(String),
+    #[error(transparent)]
+    Call(CallError),
+}
+
+impl Error {
+    pub fn is_transient(&self) -> bool {
+        match self {
+            Self::Incomplete(_) => true,
+            Self::Call(error) => error.is_transient(),
+            _ => false,
+        }
+    }
+}
+
+impl From<CallError> for Error {
+    fn from(error: CallError) -> Self {
+        if error.fault == Fault::Fenced { Self::Fenced } else { Self::Call(error) }
+    }
+}

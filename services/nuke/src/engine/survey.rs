@@ -1,0 +1,133 @@
+//! Settles which types are listed where.
+
+use itertools::Itertools;
+use serde_json::json;
+
+use super::{Error, Scope};
+use crate::{
+    ADMIN_ROLE, Client, Gap, RootAccess,
+    catalog::{self, ResourceType},
+    client::is_region,
+};
+
+pub(super) type Kind = &'static ResourceType;
+
+/// One type in one region: the unit that is listed.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) struct Cell {
+    pub kind: Kind,
+    pub region: String,
+}
+
+impl Cell {
+    pub fn new(kind: Kind, region: &str) -> Self {
+        Self { kind, region: kind.home().unwrap_or(region).to_owned() }
+    }
+
+    pub fn is_global(&self) -> bool {
+        self.kind.home().is_some()
+    }
+
+    /// Whether things in the two can bear on each other.
+    pub fn meets(&self, other: &Self) -> bool {
+        self.region == other.region || self.is_global() || other.is_global()
+    }
+
+    pub fn place(&self) -> &str {
+        if self.is_global() { "global" } else { &self.region }
+    }
+
+    pub fn key(&self) -> String {
+        format!("{}.{} {}", self.kind.service, self.kind.name, self.place())
+    }
+
+    pub fn gap(&self, why: impl ToString) -> Gap {
+        let (service, kind) = (self.kind.service.clone(), self.kind.name.clone());
+        Gap { service, kind, region: self.place().to_owned(), why: why.to_string() }
+    }
+}
+
+/// What stays the same throughout a scan or a wipe.
+pub(super) struct Survey<'a> {
+    pub client: Client,
+    pub scope: &'a Scope,
+    pub regions: Vec<String>,
+    pub kinds: Vec<Kind>,
+    /// The roles without which the cleaner could not come back.
+    pub own_roles: Vec<String>,
+    pub root: Option<RootAccess>,
+}
+
+impl<'a> Survey<'a> {
+    /// Trusts the caller's regions and credentials, which saves calls where nothing will be deleted.
+    pub async fn quick(client: &Client, scope: &'a Scope) -> Result<Self, Error> {
+        let client = client.counting();
+        let kinds = kinds(scope)?;
+        let regions = match &scope.regions {
+            Some(regions) => regions.iter().unique().cloned().collect(),
+            None => client.enabled_regions().await?,
+        };
+        if let Some(name) = regions.iter().find(|name| !is_region(name)) {
+            return Err(Error::UnknownRegion { name: name.clone(), enabled: client.enabled_regions().await? });
+        }
+        Ok(Self { client, scope, regions, kinds, own_roles: vec![ADMIN_ROLE.to_owned()], root: None })
+    }
+
+    /// Also makes sure that the credentials are the account's, and that the regions are enabled.
+    pub async fn checked(client: &Client, scope: &'a Scope) -> Result<Self, Error> {
+        let (survey, identity, enabled) = tokio::join!(
+            Self::quick(client, scope),
+            client.call("sts", client.default_region(), "GetCallerIdentity", json!({})),
+            async {
+                scope.regions.as_ref()?;
+                client.enabled_regions().await.ok()
+            },
+        );
+        let (identity, mut survey) = (identity?, survey?);
+        if identity["Account"] != client.account() {
+            let actual = identity["Account"].as_str().unwrap_or_default().to_owned();
+            return Err(Error::WrongAccount { expected: client.account().to_owned(), actual });
+        }
+        if let Some(enabled) = enabled
+            && let Some(name) = survey.regions.iter().find(|name| !enabled.contains(name))
+        {
+            return Err(Error::UnknownRegion { name: name.clone(), enabled });
+        }
+        let session = identity["Arn"].as_str().and_then(|arn| arn.split_once(":assumed-role/"));
+        survey.own_roles.extend(session.and_then(|(_, rest)| rest.split('/').next()).map(str::to_owned));
+        Ok(survey)
+    }
+
+    pub fn cells(&self, wanted: impl Fn(Kind) -> bool) -> Vec<Cell> {
+        self.spread(self.kinds.iter().copied().filter(|kind| wanted(kind)))
+    }
+
+    /// Listings outside a narrowed scope that can show something inside it to be the organization's, as its stacks do.
+    pub fn witnesses(&self) -> Vec<Cell> {
+        let bears_on_scope = |kind: Kind| {
+            let used = kind.uses.keys().filter_map(|name| kind.resolve(name));
+            kind.owns.is_some() || used.into_iter().any(|used| self.kinds.contains(&used))
+        };
+        let all = catalog::services().iter().flat_map(|service| &service.types);
+        self.spread(all.filter(|kind| !kind.keep.is_empty() && !self.kinds.contains(kind) && bears_on_scope(kind)))
+    }
+
+    fn spread(&self, kinds: impl Iterator<Item = Kind>) -> Vec<Cell> {
+        kinds.cartesian_product(&self.regions).map(|(kind, region)| Cell::new(kind, region)).unique().collect()
+    }
+}
+
+fn kinds(scope: &Scope) -> Result<Vec<Kind>, Error> {
+    let find = |name: &String| {
+        catalog::service(name).ok_or_else(|| {
+            let scored = catalog::names().into_iter().map(|known| (strsim::jaro_winkler(name, known), known));
+            let closest = scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0));
+            Error::UnknownService { name: name.clone(), closest: closest.map(|(_, known)| known.to_owned()) }
+        })
+    };
+    let services = match &scope.services {
+        Some(names) => names.iter().unique().map(find).try_collect()?,
+        None => catalog::services().to_vec(),
+    };
+    Ok(services.into_iter().flat_map(|service| &service.types).collect())
+}
