@@ -1,1 +1,217 @@
-//! Organization policies by trust tier, and the reasons behind them.
+//! AWS organization policies by trust tier, and the reasons behind them.
+//!
+//! The rules are data in `policies/aws`. This crate fills them in from the configuration and the cleaner's catalog, and
+//! packs them into documents that fit AWS's limits. It makes no cloud call, and knows nothing of leases or OUs.
+
+mod explain;
+mod files;
+mod machines;
+mod names;
+mod pack;
+mod question;
+pub mod roles;
+mod rules;
+mod services;
+pub mod sessions;
+mod statement;
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+pub use pack::{Document, Kind};
+use rules::{Lists, Rule};
+use sandlot_core::{Invalid, Template, Tier, report};
+use services::Offer;
+
+/// The keys of the `[aws]` section that shape the policies.
+#[derive(Debug, Clone, Default)]
+pub struct Settings {
+    pub regions: Vec<String>,
+    /// Names of roles in each sandbox that no rule binds, and ARNs of roles elsewhere that may reach into one.
+    pub trusted_roles: Vec<String>,
+    pub disabled_services: Vec<String>,
+    /// ARN patterns of what the wipe keeps, and tenants therefore may not create or change.
+    pub keep: Vec<String>,
+}
+
+/// Makes the policies of each OU.
+#[derive(Debug, Clone)]
+pub struct Generator {
+    regions: Vec<String>,
+    trusted: roles::Trusted,
+    offer: Offer,
+    /// What every OU's rules are filled in from.
+    lists: Lists,
+    parked: Arc<Policies>,
+    cleaning: Arc<Policies>,
+}
+
+/// All that is attached to one OU.
+#[derive(Debug, Clone, Default)]
+pub struct Policies {
+    regions: Vec<String>,
+    services: Vec<String>,
+    instance_types: Vec<String>,
+    rules: Vec<Rule>,
+    /// The catalog's denials, which are too many to list and are named only when asked about.
+    catalog_rules: Vec<Rule>,
+    documents: Vec<Document>,
+    /// The OUs that a template's accounts pass through afterwards.
+    afterwards: Vec<(&'static str, Arc<Policies>)>,
+}
+
+impl Generator {
+    pub fn new(settings: &Settings) -> Result<Self, Invalid> {
+        let regions = names::each("regions", &settings.regions, names::region)?;
+        if regions.is_empty() {
+            return Err(Invalid::new("regions", "name at least one region, such as \"us-east-1\""));
+        }
+        let trusted = roles::Trusted::read(&settings.trusted_roles)?;
+        let offer = Offer::without(&settings.disabled_services)?;
+        let keep = names::each("keep", &settings.keep, names::arn_pattern)?;
+        let lists: Lists = trusted.lists().into_iter().chain(services::catalog_lists(keep)).collect();
+        let between_leases = |file| {
+            let mut lists = lists.clone();
+            lists.extend(perimeter(&[], &[], &[]));
+            lists.entry("spared").or_default().push(roles::arn(roles::CLEANER));
+            let rules = rules::load(&[file, "everywhere"], &lists);
+            let documents = pack::documents(rules.iter().flat_map(|rule| rule.deny.clone()))?;
+            Ok::<_, Invalid>(Arc::new(Policies { rules, documents, ..Policies::default() }))
+        };
+        let (parked, cleaning) = (between_leases("parked")?, between_leases("cleaning")?);
+        Ok(Self { regions, trusted, offer, lists, parked, cleaning })
+    }
+
+    pub fn regions(&self) -> &[String] {
+        &self.regions
+    }
+
+    /// ARN patterns of the trusted roles in each sandbox. Tenants cannot touch them, so the cleaner may keep them.
+    pub fn trusted_role_arns(&self) -> &[String] {
+        &self.trusted.inside
+    }
+
+    pub fn parked(&self) -> &Policies {
+        &self.parked
+    }
+
+    pub fn cleaning(&self) -> &Policies {
+        &self.cleaning
+    }
+
+    /// Reads the template's policy files. A mistake is named by the template's own key.
+    pub fn template(&self, template: &Template) -> Result<Policies, Invalid> {
+        let regions = self.regions_of(template)?;
+        let allowed = self.offer.narrowed_to(template)?;
+        let instance_types = machines::allowed(template)?;
+        let accounts = names::each("reachable_accounts", &template.reachable_accounts, names::account)?;
+        let providers = names::each("oidc_providers", &template.oidc_providers, names::oidc_provider)?;
+        let clusters_in = if allowed.has("eks") { regions.as_slice() } else { &[] };
+
+        let mut lists = self.lists.clone();
+        lists.extend(perimeter(&accounts, &providers, clusters_in));
+        lists.extend(machines::lists(&instance_types));
+        lists.extend([
+            ("allowed_actions", allowed.actions.clone()),
+            ("inference_profiles", regions.iter().map(|region| format!("arn:*:bedrock:{region}:*:*")).collect()),
+            ("regions", regions.clone()),
+        ]);
+        let files: &[&str] = match template.tier {
+            Tier::Team => &["team", "everywhere"],
+            Tier::Ci => &["team", "ci", "everywhere"],
+            Tier::Agent => &["team", "ci", "agent", "everywhere"],
+        };
+        let mut rules = rules::load(files, &lists);
+        let catalog_rules = rules::from_catalog(&lists);
+
+        // What the allow-list already denies takes no room in the documents.
+        let statements = rules.iter().chain(&catalog_rules).flat_map(|rule| rule.deny.clone());
+        let mut documents = pack::documents(statements.filter_map(|statement| allowed.prune(statement)))?;
+        for (number, path) in (1..).zip(template.policy_files.iter().unique()) {
+            let (document, own_rules) = files::read(path, number)?;
+            documents.push(document);
+            rules.extend(own_rules);
+        }
+        pack::check_count("policy_files", &documents)?;
+
+        let afterwards = vec![("parked", self.parked.clone()), ("cleaning", self.cleaning.clone())];
+        Ok(Policies {
+            regions,
+            services: allowed.services,
+            instance_types,
+            rules,
+            catalog_rules,
+            documents,
+            afterwards,
+        })
+    }
+
+    fn regions_of(&self, template: &Template) -> Result<Vec<String>, Invalid> {
+        let regions = names::each("regions", &template.regions, names::region)?;
+        if let Some(stray) = regions.iter().find(|region| !self.regions.contains(region)) {
+            let known = self.regions.join(", ");
+            return Err(Invalid::new(
+                "regions",
+                format!("{stray} is not in aws.regions; add it there, or use {known}"),
+            ));
+        }
+        Ok(if regions.is_empty() { self.regions.clone() } else { regions })
+    }
+}
+
+/// Whom a sandbox may reach, and who may sign in to it.
+fn perimeter(accounts: &[String], providers: &[String], clusters_in: &[String]) -> Lists {
+    // A `*` before the host would also match a stranger's issuer that has the host in its path.
+    let arn = |issuer: String| format!("arn:aws:iam::????????????:oidc-provider/{issuer}");
+    let listed = providers.iter().flat_map(|provider| [provider.clone(), format!("{provider}/*")]);
+    let clusters = clusters_in
+        .iter()
+        .flat_map(|region| [format!("oidc.eks.{region}.amazonaws.com/*"), format!("oidc-eks.{region}.api.aws/*")]);
+    let owners = accounts.iter().map(String::as_str).chain(["${aws:PrincipalAccount}"]);
+    Lists::from([
+        ("reachable_accounts", accounts.to_vec()),
+        ("reachable_vpcs", owners.map(|owner| format!("arn:*:ec2:*:{owner}:vpc/*")).collect()),
+        ("oidc_providers", providers.to_vec()),
+        ("oidc_provider_arns", listed.chain(clusters).map(arn).collect()),
+    ])
+}
+
+impl Policies {
+    /// What to attach, beside AWS's own `FullAWSAccess` and `RCPFullAWSAccess`.
+    pub fn documents(&self) -> &[Document] {
+        &self.documents
+    }
+
+    pub fn regions(&self) -> &[String] {
+        &self.regions
+    }
+
+    /// The catalog's names for the services that tenants may call.
+    pub fn catalog_services(&self) -> Vec<String> {
+        services::catalog_names(&self.services)
+    }
+
+    /// The rules in plain words, with the documents in force during a lease and then those in force after it.
+    pub fn describe(&self) -> report::Guardrails {
+        let shown = |name: String, document: &Document| report::PolicyDocument {
+            name,
+            kind: document.kind.to_string(),
+            body: document.body.clone(),
+        };
+        let own = self.documents.iter().map(|document| shown(document.name.clone(), document));
+        let later = self.afterwards.iter().flat_map(|(place, policies)| {
+            policies.documents.iter().map(move |document| shown(format!("{place}-{}", document.name), document))
+        });
+        let catalog = (!self.catalog_rules.is_empty()).then(rules::catalog_summary);
+        report::Guardrails {
+            regions: self.regions.clone(),
+            services: self.services.clone(),
+            instance_types: self.instance_types.clone(),
+            rules: self.rules.iter().map(|rule| rule.words.clone()).chain(catalog).collect(),
+            documents: own.chain(later).collect(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

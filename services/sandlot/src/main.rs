@@ -2,6 +2,7 @@
 
 mod config;
 mod logging;
+mod policies;
 mod serve;
 mod tokens;
 mod wiring;
@@ -38,6 +39,8 @@ enum Command {
     Token(tokens::TokenCommand),
     /// Print a link that signs somebody in once, within 15 minutes
     LoginLink(tokens::LoginLinkArgs),
+    /// Show what a template allows, or explain a denial
+    Policies(policies::PoliciesArgs),
 }
 
 #[tokio::main]
@@ -56,5 +59,6 @@ async fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Command::Reap { .. } => serve::reap_once(config()?).await,
         Command::Token(command) => tokens::run(config()?, command).await,
         Command::LoginLink(args) => tokens::login_link(config()?, args).await,
+        Command::Policies(args) => policies::run(args, policies::clouds(config()?).await?),
     }
 }

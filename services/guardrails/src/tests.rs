@@ -1,0 +1,209 @@
+//! Bad configuration and questions. What the policies decide is tested end to end, with an independent evaluator.
+
+use proptest::{prelude::*, test_runner::RngSeed};
+
+use super::*;
+use crate::question::Question;
+
+fn texts(items: &[&str]) -> Vec<String> {
+    items.iter().map(|item| item.to_string()).collect()
+}
+
+fn settings() -> Settings {
+    Settings { regions: texts(&["us-east-1", "eu-west-1"]), ..Settings::default() }
+}
+
+fn policies_under(settings: &Settings, keys: &str) -> Result<Policies, Invalid> {
+    let template = toml::from_str(&format!("cloud = 'aws'\nmax_budget = 10\nmax_duration = '1h'\n{keys}")).unwrap();
+    Generator::new(settings)?.template(&template)
+}
+
+fn policies(keys: &str) -> Result<Policies, Invalid> {
+    policies_under(&settings(), keys)
+}
+
+#[track_caller]
+fn assert_refused(outcome: Result<Policies, Invalid>, field: &str, words: &str) {
+    let refusal = outcome.map(|_| ()).expect_err(words);
+    assert!(refusal.field == field && refusal.problem.contains(words), "expected {field}: {words}, got {refusal}");
+}
+
+#[test]
+fn a_wrong_template_is_refused_by_its_key() {
+    for (keys, field, words) in [
+        ("regions = ['us-west-2']", "regions", "not in aws.regions"),
+        ("regions = ['eu-west-1a']", "regions", "not an AWS region"),
+        ("services = ['sqss']", "services", "did you mean sqs?"),
+        ("services = ['*']", "services", "not a service"),
+        ("tier = 'agent'\nservices = ['polly']", "services", "beyond the agent tier"),
+        ("instance_types = ['t3']", "instance_types", "not a machine type"),
+        ("tier = 'agent'\ninstance_types = ['p4d.24xlarge']", "instance_types", "beyond the agent tier"),
+        ("reachable_accounts = ['*']", "reachable_accounts", "12 digits"),
+        ("oidc_providers = ['*.example.com']", "oidc_providers", "not an issuer"),
+        ("policy_files = ['missing.json']", "policy_files", "missing.json"),
+    ] {
+        assert_refused(policies(keys), field, words);
+    }
+}
+
+#[test]
+fn wrong_settings_are_refused_by_their_key() {
+    let refused =
+        |settings, field, words| assert_refused(policies_under(&settings, "services = ['sqs']"), field, words);
+    refused(Settings::default(), "regions", "at least one");
+    for role in ["*", "s*", "*Audit", "sandlot-tenant-a", "arn:aws:iam::*:role/*"] {
+        refused(Settings { trusted_roles: texts(&[role]), ..settings() }, "trusted_roles", "a tenant's role");
+    }
+    refused(Settings { trusted_roles: texts(&["aws-*"]), ..settings() }, "trusted_roles", "service-linked");
+    refused(Settings { trusted_roles: texts(&["arn:aws:iam::12*:role/a"]), ..settings() }, "trusted_roles", "neither");
+    refused(Settings { keep: texts(&["*"]), ..settings() }, "keep", "names its service");
+    refused(Settings { disabled_services: texts(&["sts"]), ..settings() }, "disabled_services", "without sts");
+    refused(Settings { disabled_services: texts(&["sqs"]), ..settings() }, "services", "aws.disabled_services");
+}
+
+#[test]
+fn ten_trusted_roles_fit_every_tier_and_too_many_are_refused() {
+    let trusting = |count| Settings {
+        trusted_roles: (0..count).map(|number| format!("OrganizationSecurityAudit{number}")).collect(),
+        ..settings()
+    };
+    for keys in ["instance_types = ['t3.*']", "tier = 'ci'", "tier = 'agent'"] {
+        policies_under(&trusting(10), keys).expect("the catalog's denials have outgrown an OU");
+    }
+    for count in [70, 500] {
+        assert_refused(policies_under(&trusting(count), "tier = 'agent'"), "trusted_roles", "shorten");
+    }
+}
+
+#[test]
+fn lists_as_people_type_them_give_the_same_documents() {
+    let clean = "regions = ['eu-west-1']\nservices = ['states', 'sqs']\ninstance_types = ['t3.micro']
+        reachable_accounts = ['444455556666']\noidc_providers = ['gitlab.com']";
+    let typed = "regions = [' EU-West-1', 'eu-west-1']\nservices = ['SQS ', 'stepfunctions']
+        instance_types = ['T3.Micro']\nreachable_accounts = ['4444-5555-6666']\noidc_providers = ['https://GitLab.com/']";
+    assert_eq!(policies(typed).unwrap().documents(), policies(clean).unwrap().documents());
+}
+
+#[test]
+fn a_template_cannot_widen_the_agent_tiers_machines() {
+    let types = |asked| policies(&format!("tier = 'agent'\ninstance_types = {asked}")).unwrap().instance_types;
+    assert_eq!(types("['m7g.*', 't3.micro']"), ["m7g.medium", "m7g.large", "t3.micro"]);
+    assert_eq!(types("['*.large']"), ["t*.large", "m*.large", "c*.large"]);
+    assert_eq!(types("['*']"), types("[]"));
+}
+
+#[test]
+fn a_blueprint_brings_cloudformation() {
+    let has_it = |keys| policies(keys).unwrap().catalog_services().contains(&"cloudformation".into());
+    assert!(has_it("services = ['sqs']\nblueprint = 'starter'") && !has_it("services = ['sqs']"));
+}
+
+#[test]
+fn policy_files_are_checked_and_counted() {
+    let folder = tempfile::tempdir().unwrap();
+    let with_files = |count, text: &str| {
+        let paths = (0..count).map(|number| folder.path().join(format!("{number}.json"))).collect_vec();
+        paths.iter().for_each(|path| std::fs::write(path, text).unwrap());
+        policies(&format!("policy_files = {paths:?}"))
+    };
+    let policy = |statement: &str| format!(r#"{{"Version": "2012-10-17", "Statement": [{{{statement}}}]}}"#);
+    let deny = r#""Effect": "Deny", "Action": "sqs:Purge*", "Resource": "*""#;
+
+    let saved_on_windows = format!("\u{feff}{}\r\n", policy(&format!("{deny},\r\n\"Principal\": \"*\"")));
+    let own = with_files(1, &saved_on_windows).unwrap().documents.pop().unwrap();
+    assert_eq!((own.name.as_str(), own.kind, own.body.contains([' ', '\r'])), ("file-1", Kind::Rcp, false));
+
+    for (count, text, words) in [
+        (1, "{".into(), "not JSON"),
+        (1, "[".repeat(100_000), "not JSON"),
+        (1, " ".repeat(2 << 20), "over 1 MB"),
+        (1, "{}".into(), "Version"),
+        (1, policy(&deny.replace("Deny", "Allow")), "An Allow would change nothing"),
+        (1, policy(&deny.replace("Action", "Actions")), "statement 1: \"Actions\""),
+        (1, policy(&deny.replace("sqs:", "")), "write each action like"),
+        (1, policy(&deny.replace("Purge", &"P".repeat(10_240))), "split the file"),
+        (9, policy(deny), "join some of the files"),
+    ] {
+        assert_refused(with_files(count, &text), "policy_files", words);
+    }
+}
+
+fn denial(action: &str, resource: &str, cause: &str) -> String {
+    format!(
+        "User: arn:aws:sts::111111111111:assumed-role/sandlot-tenant-abc/ada@example.com is not authorized to \
+         perform: {action} on resource: {resource} with an explicit deny in {cause} policy"
+    )
+}
+
+#[test]
+fn explain_puts_the_likeliest_rule_first() {
+    let agent = policies("tier = 'agent'").unwrap();
+    let by_scp = |action, resource| denial(action, resource, "a service control");
+    for (question, verdict, rule) in [
+        ("iam:createuser".into(), "is denied", "iam-users"),
+        ("aws ec2 create-internet-gateway".into(), "is denied", "internet"),
+        ("braket:CreateJob".into(), "is denied", "services"),
+        ("savingsplans:CreateSavingsPlan".into(), "is denied", "commitments"),
+        ("sqs:CreateQueue in ap-south-1".into(), "regions are us-east-1, eu-west-1", "regions"),
+        ("kms:ScheduleKeyDeletion".into(), "is allowed, except", "key-lock-out"),
+        ("sqs:CreateQueue".into(), "is allowed, within", "regions"),
+        (by_scp("ec2:RunInstances", "arn:aws:ec2:eu-west-1:111111111111:instance/*"), "t*.nano", "instance-types"),
+        (by_scp("ec2:RunInstances", "arn:aws:ec2:eu-west-1:111111111111:volume/*"), "likely", "costly-extras"),
+        (by_scp("iam:DeleteRole", "arn:aws:iam::111111111111:role/sandlot-tenant-abc"), "is denied", "protected-roles"),
+        (by_scp("sqs:SendMessage", "arn:aws:sqs:eu-west-1:111111111111:jobs"), "frozen or over", "parked"),
+        (by_scp("ssm:GetParameter", "arn:aws:ssm:eu-west-1:333333333333:parameter/a"), "elsewhere", "other-accounts"),
+        (denial("s3:GetObject", "\"arn:aws:s3:::a/b\"", "a resource control"), "elsewhere", "outsiders"),
+        (denial("s3:GetObject", "*", "a session"), "get new credentials", ""),
+        (denial("s3:GetObject", "*", "an identity-based"), "revoked", ""),
+        (denial("s3:GetObject", "*", "a resource-based"), "look there", ""),
+    ] {
+        let answer = agent.explain(&question).expect(&question);
+        let first = answer.rules.first().map_or("", |rule| &rule.name);
+        assert!(answer.verdict.contains(verdict) && first == rule, "{question}: {answer:#?}");
+    }
+}
+
+#[test]
+fn explain_gives_the_catalogs_own_reason() {
+    let team = policies("").unwrap();
+    for denied in sandlot_nuke::catalog::services().iter().flat_map(|service| service.denied_actions()).step_by(10) {
+        let Some(action) = denied.actions.first() else { continue };
+        let answer = team.explain(&action.replace('*', "X")).unwrap();
+        assert!(answer.rules.iter().any(|rule| rule.why == denied.why), "{answer:#?}");
+    }
+}
+
+#[test]
+fn the_action_is_found_however_it_is_pasted() {
+    for text in [
+        " `states:StartExecution` ",
+        "STATES : StartExecution",
+        "why can I not use states:StartExecution?",
+        "$ aws --profile box stepfunctions start-execution --name a:B",
+        "│ Error: AccessDeniedException: User: arn:aws:iam::1:user/A is not authorized to\r\n│ perform: states:StartExecution",
+        "operation error StepFunctions: StartExecution, https response error StatusCode: 400",
+        r#"{"eventSource": "states.amazonaws.com", "eventName": "StartExecution"}"#,
+    ] {
+        assert_eq!(Question::read(text).expect(text).action, "states:StartExecution", "{text}");
+    }
+    for text in ["", "Access Denied", "https://example.com", "arn:aws:iam::111111111111:role/Admin"] {
+        assert_eq!(Question::read(text), None, "{text}");
+    }
+}
+
+#[test]
+fn a_session_ends_on_the_second() {
+    let policy = sessions::until("2027-01-02T03:04:05.9Z".parse().unwrap());
+    assert!(policy.contains(r#"{"DateGreaterThanEquals":{"aws:CurrentTime":"2027-01-02T03:04:05Z"}}"#), "{policy}");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn an_action_read_from_any_text_is_plain(text in r"(perform: |aws |resource: arn:|ec2|Run|[:é -]|\PC|\x1b){0,20}") {
+        if let Some(question) = Question::read(&text) {
+            prop_assert!(regex::regex!("^[a-z0-9-]+:[A-Za-z0-9]+$").is_match(&question.action), "{question:?}");
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! `sandlot policies`: what a template allows, and why something was denied.
+
+use std::{
+    io::{self, Read, Write},
+    process::ExitCode,
+    sync::Arc,
+};
+
+use anyhow::Context;
+use comfy_table::{ContentArrangement, Table, presets};
+use sandlot_core::{
+    Cloud,
+    report::{Explanation, Guardrails, Rule},
+};
+use sandlot_store::Store;
+
+use crate::{config::Config, wiring};
+
+/// More than any denial takes.
+const MAX_QUESTION_BYTES: u64 = 64 * 1024;
+/// Where there is no terminal to measure, and the most that reads well on one.
+const WIDTH: u16 = 110;
+
+#[derive(Debug, clap::Args)]
+pub struct PoliciesArgs {
+    #[command(subcommand)]
+    command: Command,
+    /// Print JSON, which for `show` includes the policy documents
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Command {
+    /// Say what a template allows and forbids
+    Show { template: String },
+    /// Name the rule behind an action or a denial, and why it exists
+    Explain {
+        template: String,
+        /// An action, such as ec2:RunInstances, or a pasted error. `-` reads it from standard input
+        #[arg(required = true)]
+        question: Vec<String>,
+    },
+}
+
+pub fn run(args: PoliciesArgs, cloud_of: impl Fn(&str) -> anyhow::Result<Arc<dyn Cloud>>) -> anyhow::Result<ExitCode> {
+    let (Command::Show { template } | Command::Explain { template, .. }) = &args.command;
+    let template = template.trim().to_lowercase();
+    let cloud = cloud_of(&template)?;
+    let text = match &args.command {
+        Command::Show { .. } => {
+            let guardrails = cloud.guardrails(&template);
+            if args.json { serde_json::to_string_pretty(&guardrails)? } else { show(&guardrails) }
+        }
+        Command::Explain { question, .. } => {
+            let explanation = cloud.explain(&template, &read(question)?).with_context(|| {
+                let cloud = &cloud.profile().label;
+                format!("the question names no action; give one as {cloud} writes it, or paste the whole error")
+            })?;
+            if args.json { serde_json::to_string_pretty(&explanation)? } else { explain(&explanation) }
+        }
+    };
+    match writeln!(io::stdout(), "{text}") {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}
+
+/// Finds each template's cloud. Policies follow from the configuration alone, so the real database is left unopened.
+pub async fn clouds(config: Config) -> anyhow::Result<impl Fn(&str) -> anyhow::Result<Arc<dyn Cloud>>> {
+    let scratch = tempfile::tempdir()?;
+    let store = Store::open(&format!("sqlite://{}/scratch.db", scratch.path().display())).await?;
+    let clouds = wiring::clouds(&config, &store).await?;
+    Ok(move |name: &str| {
+        let template = config.templates.get(name).with_context(|| {
+            let known: Vec<_> = config.templates.keys().map(String::as_str).collect();
+            format!("{} has no template {name:?}; it has {}", config.file.display(), known.join(", "))
+        })?;
+        let cloud = clouds.iter().find(|cloud| cloud.profile().name == template.cloud);
+        cloud.cloned().with_context(|| format!("{} has no [{}] section", config.file.display(), template.cloud))
+    })
+}
+
+fn read(words: &[String]) -> anyhow::Result<String> {
+    if words != ["-"] {
+        return Ok(words.join(" "));
+    }
+    let mut pasted = Vec::new();
+    io::stdin().take(MAX_QUESTION_BYTES).read_to_end(&mut pasted).context("cannot read the question")?;
+    Ok(String::from_utf8_lossy(&pasted).into_owned())
+}
+
+fn show(guardrails: &Guardrails) -> String {
+    let listed = |items: &[String]| if items.is_empty() { "any".to_owned() } else { items.join(", ") };
+    let documents: Vec<_> = guardrails.documents.iter().map(|document| document.name.clone()).collect();
+    let limits = labelled([
+        ("Regions", listed(&guardrails.regions)),
+        ("Services", listed(&guardrails.services)),
+        ("Machines", listed(&guardrails.instance_types)),
+        ("Documents", format!("{} (--json prints them)", documents.join(", "))),
+    ]);
+    with_rules(limits, &guardrails.rules)
+}
+
+fn explain(explanation: &Explanation) -> String {
+    with_rules(wrapped(|table| table.add_row([&explanation.verdict])), &explanation.rules)
+}
+
+fn with_rules(opening: String, rules: &[Rule]) -> String {
+    rules.iter().fold(opening, |text, rule| {
+        let words = labelled([("  Forbids", rule.forbids.clone()), ("  Why", rule.why.clone())]);
+        format!("{text}\n\n{}\n{words}", rule.name)
+    })
+}
+
+fn labelled<const N: usize>(rows: [(&str, String); N]) -> String {
+    wrapped(|table| table.add_rows(rows.map(|(label, text)| [label.to_owned(), text])))
+}
+
+fn wrapped(fill: impl FnOnce(&mut Table) -> &mut Table) -> String {
+    let mut table = Table::new();
+    let width = table.width().map_or(WIDTH, |terminal| terminal.min(WIDTH));
+    fill(table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic).set_width(width));
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table.trim_fmt()
+}
