@@ -129,7 +129,7 @@ impl Config {
 }
 
 /// Google refuses project ids that contain one of these.
-pub(crate) const RESERVED_WORDS: [&str; 4] = ["google", "ssl", "null", "undefined"];
+const RESERVED_WORDS: [&str; 4] = ["google", "ssl", "null", "undefined"];
 
 /// An allow policy's member, such as `user:ada@example.com`, as a deny policy spells it.
 pub(crate) fn deny_principal(member: &str) -> Option<String> {

@@ -1,21 +1,76 @@
 //! Lends GCP projects.
+//!
+//! Each template has a folder, and its guardrails sit there. A project is made in that folder, lent once and deleted.
 
+mod api;
+mod budgets;
+mod compute;
 mod config;
+mod creation;
+mod deny;
+mod fault;
+mod folders;
+mod freeze;
+mod grants;
+mod guardrails;
+mod halts;
+mod identities;
+mod inventory;
+mod lending;
+mod people;
+mod pool;
+mod prices;
+mod record;
+mod teardown;
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use async_trait::async_trait;
 use jiff::civil::Date;
-use sandlot_core::{Invalid, Lease, cloud::*, report::*};
+use sandlot_core::{
+    Cloud, Invalid, Lease,
+    cloud::{
+        Bill, CloudError, Context, Credentials, Loan, Notebook, Profile, Progress, Reading, Repairs, Result, Site,
+        Tally, Visitor,
+    },
+    report::{Explanation, Finding, Guardrails, Handover, Inventory, Snippet, WipeReport},
+};
 use secrecy::SecretString;
+use serde_json::{Value, json};
 
-pub use config::Config;
+pub use self::config::Config;
+use self::{api::Api, guardrails::Plan};
 
 pub struct GcpCloud {
+    config: Config,
     profile: Profile,
+    installation: String,
+    plans: BTreeMap<String, Plan>,
+    /// sandlot and the trusted principals, as deny policies name them.
+    spared: Vec<String>,
+    api: Api,
+    notes: Arc<dyn Notebook>,
+    machine_types: tokio::sync::Mutex<HashMap<String, Value>>,
 }
 
 impl GcpCloud {
-    pub async fn new(config: Config, _context: Context) -> Result<Self, Invalid> {
+    /// Checks the configuration and the templates. Makes no call to Google.
+    pub async fn new(config: Config, context: Context) -> Result<Self, Invalid> {
         let config = config.checked().map_err(|mistake| mistake.under("gcp"))?;
+        let mut plans = BTreeMap::new();
+        for (name, template) in &context.templates {
+            let plan = Plan::new(template, &config, &context.installation);
+            plans.insert(name.clone(), plan.map_err(|mistake| mistake.under(&format!("templates.{name}")))?);
+        }
+        let policies: BTreeMap<_, _> = plans.iter().map(|(name, plan)| (name, &plan.policies)).collect();
+        let shared = json!([config.folder, config.billing_account, config.project, policies]);
+        let api = Api::new(config.endpoint.clone()).await.map_err(|error| {
+            let remedy = "check the file that GOOGLE_APPLICATION_CREDENTIALS names";
+            Invalid::new("gcp", format!("cannot load credentials ({}); {remedy}", fault::in_full(&*error)))
+        })?;
         Ok(Self {
             profile: Profile {
                 name: "gcp".into(),
@@ -26,9 +81,20 @@ impl GcpCloud {
                 max_per_team: config.max_per_team,
                 reuse: None,
                 billing_interval: config.billing_interval,
-                fingerprint: String::new(),
+                fingerprint: guardrails::digest(&shared.to_string()),
             },
+            spared: config.spared()?,
+            config,
+            installation: context.installation,
+            plans,
+            api,
+            notes: context.notes,
+            machine_types: Default::default(),
         })
+    }
+
+    fn billing_account(&self) -> String {
+        format!("billingAccounts/{}", self.config.billing_account)
     }
 }
 
@@ -37,79 +103,121 @@ impl Cloud for GcpCloud {
     fn profile(&self) -> &Profile {
         &self.profile
     }
+
     fn shelf(&self, template: &str) -> String {
         template.into()
     }
-    fn guardrails(&self, _template: &str) -> Guardrails {
-        Guardrails::default()
+
+    fn guardrails(&self, template: &str) -> Guardrails {
+        self.plans.get(template).map(Plan::guardrails).unwrap_or_default()
     }
-    fn explain(&self, _template: &str, _question: &str) -> Option<Explanation> {
-        None
+
+    fn explain(&self, template: &str, question: &str) -> Option<Explanation> {
+        self.plans.get(template)?.explain(question)
     }
-    fn snippets(&self, _lease: &Lease) -> Vec<Snippet> {
-        Vec::new()
+
+    fn snippets(&self, lease: &Lease) -> Vec<Snippet> {
+        let Some(project) = &lease.sandbox_id else { return Vec::new() };
+        let snippet = |title: &str, text| Snippet { title: title.into(), text };
+        vec![
+            snippet("gcloud, signed in as yourself", format!("gcloud config set project {project}")),
+            snippet("gcloud and Terraform, with a token for an hour", format!("eval \"$(sandlot env {})\"", lease.id)),
+            snippet("The token as JSON", format!("sandlot credentials {}", lease.id)),
+        ]
     }
+
     async fn set_up(&self) -> Result<Progress<Repairs>> {
-        Err(CloudError::Refused("the GCP driver is not built yet".into()))
+        let (folders, billing, topic, prices) =
+            tokio::join!(self.set_up_folders(), self.check_billing_account(), self.keep_topic(), self.refresh_prices());
+        if let Err(error) = prices {
+            tracing::warn!(%error, "cannot read prices; the last ones stand, and those missing are guessed");
+        }
+        let topic = billing.and(topic)?;
+        Ok(match folders? {
+            Progress::Done(repairs) => Progress::Done([repairs, topic].concat()),
+            pending => pending,
+        })
     }
 
-    async fn create(&self, _site: &Site) -> Result<Progress<String>> {
-        Err(CloudError::Refused("the GCP driver is not built yet".into()))
+    async fn create(&self, site: &Site) -> Result<Progress<String>> {
+        self.create_project(site).await
     }
 
-    async fn prepare(&self, _site: &Site) -> Result<Progress<Repairs>> {
-        Err(CloudError::Refused("the GCP driver is not built yet".into()))
+    async fn prepare(&self, site: &Site) -> Result<Progress<Repairs>> {
+        self.prepare_project(site).await
     }
 
-    async fn lend(&self, _site: &Site, _loan: &Loan) -> Result<Progress<Handover>> {
-        Err(CloudError::Refused("the GCP driver is not built yet".into()))
+    async fn lend(&self, site: &Site, loan: &Loan) -> Result<Progress<Handover>> {
+        self.lend_project(site, loan).await
     }
 
-    async fn amend(&self, _site: &Site, _loan: &Loan) -> Result<Repairs> {
-        Err(CloudError::Refused("the GCP driver is not built yet".into()))
+    async fn amend(&self, site: &Site, loan: &Loan) -> Result<Repairs> {
+        self.amend_lease(site, loan).await
     }
 
-    async fn credentials(&self, _site: &Site, _loan: &Loan, _visitor: &Visitor) -> Result<Credentials> {
-        Err(CloudError::Refused("the GCP driver is not built yet".into()))
+    async fn credentials(&self, site: &Site, loan: &Loan, visitor: &Visitor) -> Result<Credentials> {
+        self.token_for(site, loan, visitor).await
     }
 
-    async fn console(&self, _site: &Site, _loan: &Loan, _visitor: &Visitor) -> Result<SecretString> {
-        Err(CloudError::Refused("the GCP driver is not built yet".into()))
+    async fn console(&self, site: &Site, _loan: &Loan, visitor: &Visitor) -> Result<SecretString> {
+        self.console_for(site, visitor).await
     }
 
-    async fn inventory(&self, _site: &Site) -> Result<Inventory> {
-        Err(CloudError::Refused("the GCP driver is not built yet".into()))
+    async fn inventory(&self, site: &Site) -> Result<Inventory> {
+        Ok(self.assets(&site.id, &[]).await)
     }
 
-    async fn meter(&self, _site: &Site, _loan: &Loan) -> Result<Reading> {
-        Err(CloudError::Refused("the GCP driver is not built yet".into()))
+    async fn meter(&self, site: &Site, _loan: &Loan) -> Result<Reading> {
+        self.meter_machines(site).await
     }
 
     async fn bills(&self, _sandbox_ids: &[String], _since: Date) -> Result<Vec<Bill>> {
-        Err(CloudError::Refused("the GCP driver is not built yet".into()))
+        self.pull_bills().await
     }
 
-    async fn shut_out(&self, _site: &Site, _loan: &Loan) -> Result<()> {
-        Err(CloudError::Refused("the GCP driver is not built yet".into()))
+    async fn shut_out(&self, site: &Site, loan: &Loan) -> Result<()> {
+        self.lock(site, Some(loan)).await
     }
 
-    async fn stop(&self, _site: &Site, _loan: &Loan) -> Result<Vec<Finding>> {
-        Err(CloudError::Refused("the GCP driver is not built yet".into()))
+    async fn stop(&self, site: &Site, _loan: &Loan) -> Result<Vec<Finding>> {
+        self.stop_all(site).await
     }
 
-    async fn thaw(&self, _site: &Site, _loan: &Loan) -> Result<Progress<()>> {
-        Err(CloudError::Refused("the GCP driver is not built yet".into()))
+    async fn thaw(&self, site: &Site, loan: &Loan) -> Result<Progress<()>> {
+        self.reopen(site, loan).await
     }
 
-    async fn wipe(&self, _site: &Site, _lease: Option<&Lease>, _found: Tally) -> Result<WipeReport> {
-        Err(CloudError::Refused("the GCP driver is not built yet".into()))
+    async fn wipe(&self, site: &Site, lease: Option<&Lease>, found: Tally) -> Result<WipeReport> {
+        self.tear_down(site, lease, found).await
     }
 
-    async fn hold(&self, _site: &Site, _held: bool) -> Result<()> {
-        Err(CloudError::Refused("the GCP driver is not built yet".into()))
+    async fn hold(&self, site: &Site, held: bool) -> Result<()> {
+        let project = self.project(&site.id).await?;
+        if record::is_deleted(&project) {
+            return Ok(());
+        }
+        self.check_labels(site, &project, None)?;
+        Ok(self.label(&project, &[(record::HOLD_LABEL, held.then_some("true"))]).await?)
     }
 
-    async fn close(&self, _site: &Site) -> Result<Progress<()>> {
-        Err(CloudError::Refused("the GCP driver is not built yet".into()))
+    async fn close(&self, site: &Site) -> Result<Progress<()>> {
+        let mut site = site.clone();
+        if site.id.is_empty() {
+            match self.abandon_creation(&site).await? {
+                Progress::Done(Some(id)) => site.id = id,
+                Progress::Done(None) => return Ok(Progress::Done(())),
+                Progress::Pending { after, note } => return Ok(Progress::Pending { after, note }),
+            }
+        }
+        let report = self.tear_down(&site, None, Arc::new(drop)).await?;
+        match (report.is_clean(), report.is_stuck()) {
+            (true, _) => Ok(Progress::Done(())),
+            (_, true) => Err(CloudError::Refused(report.trouble())),
+            _ => Ok(Progress::pending(5, report.trouble())),
+        }
+    }
+
+    async fn restore(&self, site: &Site) -> Result<String> {
+        self.undelete(site).await
     }
 }

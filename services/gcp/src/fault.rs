@@ -1,0 +1,189 @@
+//! What went wrong in a call to Google, and whether to try again.
+
+use std::time::Duration;
+
+use backon::{ExponentialBuilder, Retryable};
+use google_cloud_gax::error::{Error, rpc::Code};
+use sandlot_core::cloud::CloudError;
+use serde_json::Value;
+
+pub(crate) type Reply<T> = Result<T, Fault>;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Fault {
+    pub code: Code,
+    message: String,
+    /// The whole error in lower case. Google's APIs put their reasons in different places.
+    text: String,
+    /// Has had its retries, so that an enclosing [`retry`] does not multiply them.
+    retried: bool,
+}
+
+impl Fault {
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        let message = message.into();
+        Self { code, text: message.to_lowercase(), message, retried: false }
+    }
+
+    /// From the `error` of a reply or of an operation. Compute Engine and Cloud SQL give only an HTTP status.
+    pub fn from_error(error: &Value, http_status: Option<u16>) -> Self {
+        let named = error["status"].as_str().and_then(|name| Code::try_from(name).ok());
+        let numbered = || error["code"].as_i64().map_or(Code::FailedPrecondition, |code| Code::from(code as i32));
+        let code = named.or(http_status.map(code_of)).unwrap_or_else(numbered);
+        let message = error["message"].as_str().or(error["errors"][0]["message"].as_str());
+        let message = message.map_or_else(|| format!("{code}, with no message"), String::from);
+        Self { text: error.to_string().to_lowercase(), ..Self::new(code, message) }
+    }
+
+    fn mentions(&self, phrases: &[&str]) -> bool {
+        phrases.iter().any(|phrase| self.text.contains(phrase))
+    }
+
+    /// Whether the error holds this whole address, given in lower case.
+    pub fn names(&self, address: &str) -> bool {
+        let separates = |c: char| c.is_whitespace() || "\"'`:/,()[]\\".contains(c);
+        self.text.split(separates).any(|word| word.trim_end_matches('.') == address)
+    }
+
+    fn quota(&self) -> Option<&'static str> {
+        if self.mentions(&["billing quota exceeded"]) {
+            Some("the billing account pays for as many projects as Google allows it. Ending a lease frees a place")
+        } else if self.mentions(&["project quota"]) {
+            Some("Google's quota of projects is used up. Deleted projects count toward it for 30 days")
+        } else {
+            None
+        }
+    }
+
+    /// The request may or may not have taken effect, and may pass if it is repeated.
+    pub fn is_transient(&self) -> bool {
+        use Code::*;
+        let passing = matches!(self.code, Unavailable | Internal | Unknown | DeadlineExceeded | Aborted | Cancelled);
+        // Compute Engine throttles with a 403.
+        let throttled = self.code == ResourceExhausted || self.mentions(&["ratelimitexceeded"]);
+        (passing || throttled) && self.quota().is_none()
+    }
+
+    /// Another operation on the resource has yet to finish.
+    pub fn is_busy(&self) -> bool {
+        self.mentions(&["resourcenotready", "operationinprogress", "incompatible operation"])
+    }
+
+    /// What Google also answers while a new resource or grant spreads through its systems.
+    pub fn is_unseen(&self) -> bool {
+        matches!(self.code, Code::PermissionDenied | Code::NotFound)
+            && !self.is_transient()
+            && !self.mentions(&["service_disabled"])
+    }
+
+    /// The request itself is at fault.
+    pub fn is_rejection(&self) -> bool {
+        matches!(self.code, Code::InvalidArgument | Code::FailedPrecondition)
+    }
+}
+
+fn code_of(http_status: u16) -> Code {
+    match http_status {
+        401 => Code::Unauthenticated,
+        403 => Code::PermissionDenied,
+        404 => Code::NotFound,
+        409 => Code::AlreadyExists,
+        412 => Code::Aborted,
+        429 => Code::ResourceExhausted,
+        408 | 500.. => Code::Unavailable,
+        _ => Code::InvalidArgument,
+    }
+}
+
+/// An error with its causes, which hold the useful part.
+pub(crate) fn in_full(error: &(dyn std::error::Error + 'static)) -> String {
+    let chain = std::iter::successors(Some(error), |error| error.source());
+    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+impl std::fmt::Display for Fault {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Google Cloud: {}", self.message)
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        match error.status() {
+            Some(status) => Self::from_error(
+                &serde_json::json!({"status": status.code.name(), "message": status.message, "details": status.details}),
+                None,
+            ),
+            None => Self::new(error.http_status_code().map_or(Code::Unavailable, code_of), in_full(&error)),
+        }
+    }
+}
+
+impl From<reqwest::Error> for Fault {
+    fn from(error: reqwest::Error) -> Self {
+        let unanswered = error.is_timeout() && !error.is_connect();
+        Self::new(if unanswered { Code::DeadlineExceeded } else { Code::Unavailable }, in_full(&error))
+    }
+}
+
+impl From<Fault> for CloudError {
+    fn from(fault: Fault) -> Self {
+        match fault.quota() {
+            Some(problem) => Self::Quota(format!("{problem}; an admin can ask Google for more")),
+            None if fault.is_transient() => Self::Transient(fault.to_string()),
+            None => Self::Refused(fault.to_string()),
+        }
+    }
+}
+
+/// Rides out a few seconds of trouble. The reconciler backs off from anything longer.
+pub(crate) async fn retry<T, E: Into<Fault>, F: Future<Output = Result<T, E>>>(
+    mut call: impl FnMut() -> F,
+) -> Reply<T> {
+    let pauses = ExponentialBuilder::new().with_min_delay(Duration::from_millis(50)).with_max_times(5).with_jitter();
+    let attempt = || futures::TryFutureExt::map_err(call(), Into::into);
+    let outcome = attempt.retry(pauses).when(|fault: &Fault| fault.is_transient() && !fault.retried).await;
+    outcome.map_err(|fault| Fault { retried: true, ..fault })
+}
+
+pub(crate) trait Tolerant<T> {
+    /// `None` in place of a fault with this code.
+    fn unless(self, code: Code) -> Reply<Option<T>>;
+}
+
+impl<T> Tolerant<T> for Reply<T> {
+    fn unless(self, code: Code) -> Reply<Option<T>> {
+        match self {
+            Err(fault) if fault.code == code => Ok(None),
+            other => other.map(Some),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_used_up_quota_is_told_from_throttling() {
+        let read = |status, error| CloudError::from(Fault::from_error(&error, status));
+        let billing = json!({
+            "status": "FAILED_PRECONDITION",
+            "message": "Precondition check failed.",
+            "details": [{"violations": [{"description": "Cloud billing quota exceeded: https://support.google.com"}]}],
+        });
+        assert!(matches!(read(Some(400), billing), CloudError::Quota(_)));
+        let projects = json!({"code": 8, "message": "You have exceeded your allotted project quota."});
+        assert!(matches!(read(None, projects), CloudError::Quota(_)));
+        let rate =
+            json!({"status": "RESOURCE_EXHAUSTED", "message": "Quota exceeded for quota metric 'Write requests'"});
+        assert!(matches!(read(Some(429), rate), CloudError::Transient(_)));
+        let compute =
+            json!({"code": 403, "message": "Rate Limit Exceeded", "errors": [{"reason": "rateLimitExceeded"}]});
+        assert!(matches!(read(Some(403), compute), CloudError::Transient(_)));
+        assert!(matches!(read(Some(403), json!({"code": 403, "message": "No"})), CloudError::Refused(_)));
+        assert!(matches!(read(Some(502), Value::Null), CloudError::Transient(_)));
+    }
+}

@@ -1,0 +1,242 @@
+//! What all projects share: a folder for each template, with its policies in force before a project enters.
+
+use std::collections::BTreeMap;
+
+use futures::future::try_join_all;
+use google_cloud_gax::error::rpc::Code;
+use google_cloud_orgpolicy_v2::model::{CustomConstraint, Policy};
+use google_cloud_resourcemanager_v3::model::Folder;
+use jiff::Timestamp;
+use sandlot_core::{
+    Span,
+    cloud::{CloudError, Progress, Repairs, Result},
+};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use crate::{
+    GcpCloud,
+    api::{RESOURCE_MANAGER, items, last_part, list_all, same, text},
+    deny,
+    fault::{Fault, Reply, Tolerant, retry},
+    guardrails::{Policies, constraint_prefix},
+};
+
+const NOTE: &str = "folders";
+
+/// A template's folder, as it was last set up.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Shelf {
+    /// `folders/NUMBER`.
+    pub folder: String,
+    pub policies: Policies,
+    written_at: Timestamp,
+    in_force: bool,
+}
+
+fn typed<T: DeserializeOwned>(name: String, body: &Value) -> Reply<T> {
+    let mut body = body.clone();
+    body["name"] = name.into();
+    serde_json::from_value(body).map_err(|error| Fault::new(Code::InvalidArgument, error.to_string()))
+}
+
+impl GcpCloud {
+    async fn shelves(&self) -> Result<BTreeMap<String, Shelf>> {
+        Ok(self.notes.get(NOTE).await?.unwrap_or_default())
+    }
+
+    pub(crate) async fn folder_of(&self, template: &str) -> Result<Option<String>> {
+        Ok(self.shelves().await?.remove(template).map(|shelf| shelf.folder))
+    }
+
+    /// `None` until the template's present policies are in force.
+    pub(crate) async fn guarded_folder(&self, template: &str) -> Result<Option<String>> {
+        let is_current = |shelf: &Shelf| self.plans.get(template).is_none_or(|plan| plan.policies == shelf.policies);
+        let shelf = self.shelves().await?.remove(template);
+        Ok(shelf.filter(|shelf| shelf.in_force && is_current(shelf)).map(|shelf| shelf.folder))
+    }
+
+    pub(crate) async fn set_up_folders(&self) -> Result<Progress<Repairs>> {
+        let mut shelves = self.shelves().await?;
+        let folders = self.child_folders().await?;
+        shelves.retain(|_, shelf| folders.iter().any(|folder| folder.name == shelf.folder));
+        let mut wanted: BTreeMap<_, _> =
+            shelves.iter().map(|(name, shelf)| (name.clone(), shelf.policies.clone())).collect();
+        wanted.extend(self.plans.iter().map(|(name, plan)| (name.clone(), plan.policies.clone())));
+
+        let constraints: BTreeMap<_, _> = wanted.values().flat_map(|policies| policies.constraints.clone()).collect();
+        let known = |name: &str| shelves.values().any(|shelf| shelf.policies.constraints.contains_key(name));
+        let (written, unused) = self.define_constraints(&constraints).await?;
+        let repaired = written.iter().filter(|name| known(name));
+        let mut repairs: Repairs = repaired.map(|name| format!("Put back the custom constraint {name}.")).collect();
+
+        let updates = wanted.into_iter().map(|(name, policies)| self.set_up_shelf(shelves.get(&name), name, policies));
+        for (name, shelf, repaired) in try_join_all(updates).await? {
+            shelves.insert(name, shelf);
+            repairs.extend(repaired);
+        }
+        self.notes.put(NOTE, &shelves).await?;
+        for name in unused {
+            retry(|| self.api.policies.delete_custom_constraint().set_name(&name).send())
+                .await
+                .unless(Code::NotFound)?;
+        }
+        Ok(match shelves.iter().find(|(_, shelf)| !shelf.in_force) {
+            Some((name, shelf)) => {
+                let left = Span::between(Timestamp::now(), shelf.written_at + self.config.policy_delay);
+                let note = format!("waiting for the organization policies of {name} to come into force");
+                Progress::pending(left.as_secs().clamp(1, 300), note)
+            }
+            None => Progress::Done(repairs),
+        })
+    }
+
+    async fn child_folders(&self) -> Reply<Vec<Folder>> {
+        let parent = format!("folders/{}", self.config.folder);
+        list_all!(self.api.folders.list_folders().set_parent(&parent), folders).await
+    }
+
+    /// Looks before each attempt. Siblings' names are unique, so a repeat cannot make a second folder.
+    async fn folder_named(&self, name: &str) -> Reply<String> {
+        if let Some(folder) = self.child_folders().await?.into_iter().find(|folder| folder.display_name == name) {
+            return Ok(folder.name);
+        }
+        let folder = Folder::new().set_parent(format!("folders/{}", self.config.folder)).set_display_name(name);
+        let operation = self.api.folders.create_folder().set_folder(folder).send().await?;
+        Ok(text(&self.api.finish(RESOURCE_MANAGER, "v3", operation).await?["name"]).into())
+    }
+
+    async fn set_up_shelf(
+        &self,
+        before: Option<&Shelf>,
+        name: String,
+        policies: Policies,
+    ) -> Reply<(String, Shelf, Repairs)> {
+        let folder = match before {
+            Some(shelf) => shelf.folder.clone(),
+            None => retry(|| self.folder_named(&name)).await?,
+        };
+        let written = self.write_policies(&folder, &policies, before.map(|shelf| &shelf.policies)).await?;
+        let (mut shelf, repairs) = match before.filter(|shelf| shelf.policies == policies) {
+            Some(shelf) => {
+                let repair = |policy| format!("Put back the policy {policy} on the folder of {name}.");
+                (shelf.clone(), written.into_iter().map(repair).collect())
+            }
+            None => (Shelf { folder, policies, written_at: Timestamp::now(), in_force: false }, Vec::new()),
+        };
+        if !shelf.in_force && Timestamp::now() >= shelf.written_at + self.config.policy_delay {
+            let checks = shelf.policies.specs.iter().map(|(name, spec)| self.is_effective(&shelf.folder, name, spec));
+            shelf.in_force = try_join_all(checks).await?.into_iter().all(|effective| effective);
+        }
+        Ok((name, shelf, repairs))
+    }
+
+    /// Gives the names of those that had to be written, and the full names of this installation's unused ones.
+    async fn define_constraints(&self, wanted: &BTreeMap<String, Value>) -> Reply<(Vec<String>, Vec<String>)> {
+        let (client, parent) = (&self.api.policies, format!("organizations/{}", self.config.organization));
+        let present = list_all!(client.list_custom_constraints().set_parent(&parent), custom_constraints).await?;
+        let mut written = Vec::new();
+        for (name, body) in wanted {
+            let constraint: CustomConstraint = typed(format!("{parent}/customConstraints/{name}"), body)?;
+            match present.iter().find(|found| found.name == constraint.name) {
+                Some(found) if found.clone().set_or_clear_update_time(constraint.update_time) == constraint => continue,
+                Some(_) => {
+                    retry(|| client.update_custom_constraint().set_custom_constraint(constraint.clone()).send())
+                        .await?;
+                }
+                None => {
+                    let create =
+                        client.create_custom_constraint().set_parent(&parent).set_custom_constraint(constraint);
+                    retry(|| create.clone().send()).await.unless(Code::AlreadyExists)?;
+                }
+            }
+            written.push(name.clone());
+        }
+        let prefix = constraint_prefix(&self.installation);
+        let is_unused = |name: &String| last_part(name).starts_with(&prefix) && !wanted.contains_key(last_part(name));
+        Ok((written, present.into_iter().map(|found| found.name).filter(is_unused).collect()))
+    }
+
+    async fn policies_on(&self, resource: &str) -> Reply<Vec<Policy>> {
+        list_all!(self.api.policies.list_policies().set_parent(resource), policies).await
+    }
+
+    async fn delete_policy(&self, policy: &Policy) -> Reply<()> {
+        retry(|| self.api.policies.delete_policy().set_name(&policy.name).send()).await.unless(Code::NotFound).map(drop)
+    }
+
+    /// Gives the names of those that had to be written. Policies that an admin added to the folder are left alone.
+    async fn write_policies(&self, folder: &str, wanted: &Policies, before: Option<&Policies>) -> Reply<Vec<String>> {
+        let client = &self.api.policies;
+        let present = self.policies_on(folder).await?;
+        let mut written = Vec::new();
+        for (constraint, spec) in &wanted.specs {
+            let policy: Policy = typed(format!("{folder}/policies/{constraint}"), &json!({"spec": spec}))?;
+            match present.iter().find(|found| last_part(&found.name) == constraint) {
+                Some(found) if same(&rules_of(found), &rules_of(&policy)) => continue,
+                Some(_) => drop(retry(|| client.update_policy().set_policy(policy.clone()).send()).await?),
+                None => {
+                    let create = client.create_policy().set_parent(folder).set_policy(policy);
+                    retry(|| create.clone().send()).await.unless(Code::AlreadyExists)?;
+                }
+            }
+            written.push(constraint.clone());
+        }
+        for policy in &present {
+            let constraint = last_part(&policy.name);
+            let was_ours = before.is_some_and(|before| before.specs.contains_key(constraint))
+                || constraint.starts_with(&constraint_prefix(&self.installation));
+            if was_ours && !wanted.specs.contains_key(constraint) {
+                self.delete_policy(policy).await?;
+            }
+        }
+        if deny::ensure(&self.api, folder, deny::GUARDRAILS, &wanted.deny_rules).await? {
+            written.push(deny::GUARDRAILS.into());
+        }
+        Ok(written)
+    }
+
+    /// Google expands value groups and merges what is inherited, so only the kind of rule can be compared.
+    async fn is_effective(&self, folder: &str, constraint: &str, spec: &Value) -> Reply<bool> {
+        let name = format!("{folder}/policies/{constraint}");
+        let effective = rules_of(&retry(|| self.api.policies.get_effective_policy().set_name(&name).send()).await?);
+        let restricts = |spec: &Value| {
+            items(&spec["rules"])
+                .iter()
+                .any(|rule| rule["enforce"] == true || rule["denyAll"] == true || rule["values"].is_object())
+        };
+        Ok(restricts(&effective) || !restricts(spec))
+    }
+
+    /// A policy on the project itself would replace the folder's.
+    pub(crate) async fn remove_overrides(&self, project: &str, template: &str) -> Result<Repairs> {
+        let specs = self.shelves().await?.remove(template).map(|shelf| shelf.policies.specs).unwrap_or_default();
+        let mut repairs = Vec::new();
+        for policy in self.policies_on(project).await? {
+            let constraint = last_part(&policy.name);
+            if specs.contains_key(constraint) {
+                self.delete_policy(&policy).await?;
+                repairs
+                    .push(format!("Removed the project's own policy for {constraint}, which replaced the folder's."));
+            }
+        }
+        Ok(repairs)
+    }
+
+    pub(crate) async fn check_billing_account(&self) -> Result<()> {
+        let name = self.billing_account();
+        let account = retry(|| self.api.billing.get_billing_account().set_name(&name).send()).await?;
+        let problem = match account.currency_code.as_str() {
+            _ if !account.open => "is closed".into(),
+            "USD" | "" => return Ok(()),
+            other => format!("is billed in {other}, and sandlot counts budgets in US dollars"),
+        };
+        Err(CloudError::Refused(format!("{name} {problem}; set gcp.billing_account to another")))
+    }
+}
+
+/// The parts of a policy that decide anything.
+fn rules_of(policy: &Policy) -> Value {
+    let spec = policy.spec.clone().unwrap_or_default();
+    json!({"rules": spec.rules, "inheritFromParent": spec.inherit_from_parent, "reset": spec.reset})
+}

@@ -1,0 +1,179 @@
+//! Turns a template into the policies of its folder. Makes no call to Google.
+
+pub(crate) mod catalog;
+mod explain;
+mod files;
+mod narrowing;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use sandlot_core::{
+    Invalid, Template,
+    report::{Guardrails, PolicyDocument, PolicyStamp, Rule},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use self::catalog::{Custom, Entry, RULES, gather, gather_qualified, qualified, quoted_roles};
+use crate::{Config, deny};
+
+/// Google's limit on a custom constraint's condition.
+const MAX_CONDITION: usize = 1_500;
+
+/// What a folder is given. It is stored, so that a folder stays guarded after its template is gone.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Policies {
+    /// Each constraint's policy, as its `spec`.
+    pub specs: BTreeMap<String, Value>,
+    /// The custom ones among the constraints.
+    pub constraints: BTreeMap<String, Value>,
+    pub deny_rules: Vec<Value>,
+}
+
+/// A rule, with what ties a denial to it.
+pub(crate) struct Guard {
+    rule: Rule,
+    constraint: Option<String>,
+    /// Patterns of the permissions that it denies outright.
+    denies: Vec<String>,
+    /// Patterns of the permissions that it refuses in some cases.
+    limits: Vec<String>,
+}
+
+pub(crate) struct Plan {
+    pub regions: Vec<String>,
+    pub services: Vec<String>,
+    pub instance_types: Vec<String>,
+    pub policies: Policies,
+    guards: Vec<Guard>,
+}
+
+pub(crate) fn digest(text: &str) -> String {
+    hex::encode(Sha256::digest(text))
+}
+
+/// How the names of an installation's custom constraints start. They belong to the whole organization.
+pub(crate) fn constraint_prefix(installation: &str) -> String {
+    format!("custom.sandlot{installation}")
+}
+
+impl Plan {
+    pub fn new(template: &Template, config: &Config, installation: &str) -> Result<Self, Invalid> {
+        narrowing::refuse_foreign_keys(template)?;
+        let mut plan = Self {
+            regions: narrowing::regions(template, config)?,
+            services: narrowing::services(template)?,
+            instance_types: narrowing::instance_types(template)?,
+            policies: Policies::default(),
+            guards: Vec::new(),
+        };
+        let mut spared = config.spared()?;
+        spared.push(deny::service_agents(&format!("organizations/{}", config.organization)));
+        let in_tier = |entry: &&Entry| entry.tiers.as_ref().is_none_or(|tiers| tiers.contains(&template.tier));
+        for entry in RULES.iter().filter(in_tier) {
+            plan.add(entry, config, installation, &spared)?;
+        }
+        for path in &template.policy_files {
+            let added = files::add(&mut plan, path, &spared);
+            added.map_err(|problem| Invalid::new("policy_files", format!("{}: {problem}", path.display())))?;
+        }
+        Ok(plan)
+    }
+
+    fn add(&mut self, entry: &Entry, config: &Config, installation: &str, spared: &[String]) -> Result<(), Invalid> {
+        let mut constraint = entry.constraint.clone();
+        let mut policy = entry.policy.as_ref().map(|policy| self.filled(policy, config));
+        if let Some(custom) = &entry.custom {
+            let Some(body) = self.custom_constraint(entry, custom)? else { return Ok(()) };
+            // Named by its text, so that templates with the same rule share one of the few that Google allows.
+            let label = entry.name.replace('-', "");
+            let name = format!("{}{label}{}", constraint_prefix(installation), &digest(&body.to_string())[..8]);
+            self.policies.constraints.insert(name.clone(), body);
+            (constraint, policy) = (Some(name), Some(json!({"enforce": true})));
+        }
+        if let Some((constraint, policy)) = constraint.clone().zip(policy) {
+            self.policies.specs.insert(constraint, json!({"rules": [policy]}));
+        }
+        let denies: Vec<String> = entry.deny.iter().map(|permission| qualified(permission)).collect();
+        if !denies.is_empty() {
+            self.policies.deny_rules.push(deny::rule(&entry.name, deny::EVERYONE, spared, &denies));
+        }
+        let limits = entry.guards.iter().map(|name| if name.contains('/') { qualified(name) } else { name.clone() });
+        let rule = Rule { name: entry.name.clone(), forbids: entry.forbids.clone(), why: entry.why.clone() };
+        self.guards.push(Guard { rule, constraint, denies, limits: limits.collect() });
+        Ok(())
+    }
+
+    fn filled(&self, value: &Value, config: &Config) -> Value {
+        match value {
+            Value::String(word) if word == "$services" => {
+                json!(gather_qualified(&self.services, |service| &service.gated))
+            }
+            Value::String(word) if word == "$locations" => {
+                self.regions.iter().map(|region| format!("in:{region}-locations")).collect()
+            }
+            Value::String(text) => text.replace("$organization", &config.organization).into(),
+            Value::Array(items) => items.iter().map(|item| self.filled(item, config)).collect(),
+            Value::Object(fields) => {
+                fields.iter().map(|(key, item)| (key.clone(), self.filled(item, config))).collect()
+            }
+            other => other.clone(),
+        }
+    }
+
+    fn custom_constraint(&self, entry: &Entry, custom: &Custom) -> Result<Option<Value>, Invalid> {
+        if custom.condition.contains("$instance_types") && self.instance_types.is_empty() {
+            return Ok(None);
+        }
+        // Of every service, so that all templates share the constraint.
+        let mut roles = gather(&catalog::SERVICES.keys().cloned().collect::<Vec<_>>(), |service| &service.grantable);
+        roles.push("iam.serviceAccountTokenCreator".into());
+        let condition = custom
+            .condition
+            .replace("$instance_types", &self.instance_types.join("|").replace('*', ".*"))
+            .replace("$grantable", &quoted_roles(&roles));
+        if condition.len() > MAX_CONDITION {
+            let problem = format!("the list is over Google's {MAX_CONDITION} characters; use patterns, such as n2-*");
+            return Err(Invalid::new("instance_types", problem));
+        }
+        Ok(Some(json!({
+            "displayName": format!("sandlot: {}", entry.name),
+            "description": format!("Forbidden here: {} {}", entry.forbids, entry.why),
+            "resourceTypes": [custom.resource],
+            "methodTypes": ["CREATE", "UPDATE"],
+            "actionType": custom.action,
+            "condition": condition,
+        })))
+    }
+
+    fn documents(&self) -> Vec<PolicyDocument> {
+        let document = |kind: &str, name: &str, body: &Value| PolicyDocument {
+            name: name.into(),
+            kind: kind.into(),
+            body: format!("{body:#}"),
+        };
+        let Policies { specs, constraints, deny_rules } = &self.policies;
+        let specs = specs.iter().map(|(name, spec)| document("Organization policy", name, &json!({"spec": spec})));
+        let constraints = constraints.iter().map(|(name, body)| document("Custom constraint", name, body));
+        let denials = document("IAM deny policy", deny::GUARDRAILS, &json!({"rules": deny_rules}));
+        specs.chain(constraints).chain([denials]).collect()
+    }
+
+    pub fn stamps(&self) -> Vec<PolicyStamp> {
+        let stamp = |document: PolicyDocument| PolicyStamp { sha256: digest(&document.body), name: document.name };
+        self.documents().into_iter().map(stamp).collect()
+    }
+
+    pub fn guardrails(&self) -> Guardrails {
+        Guardrails {
+            regions: self.regions.clone(),
+            services: self.services.clone(),
+            instance_types: self.instance_types.clone(),
+            rules: self.guards.iter().map(|guard| guard.rule.clone()).collect(),
+            documents: self.documents(),
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! A template's own limits, checked against its tier's.
+
+use std::collections::BTreeSet;
+
+use sandlot_core::{Invalid, Template, nearest};
+use wildmatch::WildMatch;
+
+use super::catalog::{BASE, SERVICES, TIERS, service_named};
+use crate::{Config, config::region};
+
+pub fn refuse_foreign_keys(template: &Template) -> Result<(), Invalid> {
+    let keys = [
+        ("quotas", !template.quotas.is_empty(), "sandlot does not request quotas"),
+        ("reachable_accounts", !template.reachable_accounts.is_empty(), "the other project's owner grants access"),
+        ("oidc_providers", !template.oidc_providers.is_empty(), "tenants cannot federate identities"),
+        ("blueprint", template.blueprint.is_some(), "sandlot deploys no blueprint"),
+    ];
+    match keys.into_iter().find(|(_, is_set, _)| *is_set) {
+        Some((key, _, why)) => Err(Invalid::new(key, format!("on GCP {why}; remove this key"))),
+        None => Ok(()),
+    }
+}
+
+pub fn regions(template: &Template, config: &Config) -> Result<Vec<String>, Invalid> {
+    let asked = if template.regions.is_empty() { &config.regions } else { &template.regions };
+    let mut regions = Vec::new();
+    for name in asked {
+        let name = region(name)?;
+        if !config.regions.contains(&name) {
+            return Err(Invalid::new("regions", format!("{name} is not among gcp.regions; add it there")));
+        }
+        if !regions.contains(&name) {
+            regions.push(name);
+        }
+    }
+    Ok(regions)
+}
+
+pub fn services(template: &Template) -> Result<Vec<String>, Invalid> {
+    let all = || SERVICES.keys().filter(|name| *name != BASE).cloned().collect();
+    let offered: Vec<String> = TIERS[&template.tier].services.clone().unwrap_or_else(all);
+    if template.services.is_empty() {
+        return Ok(offered);
+    }
+    let refuse = |problem: String| Err(Invalid::new("services", problem));
+    let mut chosen = BTreeSet::new();
+    for typed in &template.services {
+        match service_named(typed) {
+            Some(BASE) => {}
+            Some(name) if offered.iter().any(|offer| offer == name) => drop(chosen.insert(name)),
+            known => {
+                let near = nearest(&typed.to_lowercase(), offered.iter().map(String::as_str));
+                let hint = match near.filter(|_| known.is_none()) {
+                    Some(near) => format!("did you mean {near}?"),
+                    None => format!("choose from {}", offered.join(", ")),
+                };
+                return refuse(format!("the {} tier does not offer {typed:?} on GCP; {hint}", template.tier));
+            }
+        }
+    }
+    for name in &chosen {
+        if let Some(missing) = SERVICES[*name].needs.iter().find(|need| !chosen.contains(need.as_str())) {
+            return refuse(format!("{name} does not work without {missing}; add it"));
+        }
+    }
+    if chosen.is_empty() {
+        return refuse(format!("every project has these already; add one of {}", offered.join(", ")));
+    }
+    Ok(chosen.into_iter().map(String::from).collect())
+}
+
+pub fn instance_types(template: &Template) -> Result<Vec<String>, Invalid> {
+    let offered = &TIERS[&template.tier].instance_types;
+    let refuse = |problem: String| Err(Invalid::new("instance_types", problem));
+    let mut chosen = BTreeSet::new();
+    for typed in &template.instance_types {
+        let pattern = typed.trim().to_ascii_lowercase();
+        // The pattern becomes part of a condition, so nothing else may pass.
+        if pattern.is_empty() || !pattern.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'*')) {
+            return refuse(format!("{typed:?} is not a GCP machine type; write one like e2-medium or n2-standard-*"));
+        }
+        let wanted = WildMatch::new(&pattern);
+        let matched: Vec<_> = offered.iter().filter(|offer| wanted.matches(offer)).cloned().collect();
+        if offered.is_empty() {
+            chosen.insert(pattern);
+        } else if matched.is_empty() {
+            let (tier, offered) = (template.tier, offered.join(", "));
+            return refuse(format!("the {tier} tier does not offer {pattern}; choose from {offered}"));
+        }
+        chosen.extend(matched);
+    }
+    Ok(if chosen.is_empty() { offered.clone() } else { chosen.into_iter().collect() })
+}

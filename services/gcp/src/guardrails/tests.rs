@@ -1,0 +1,145 @@
+use proptest::prelude::*;
+use sandlot_core::{Invalid, Template};
+use serde_json::{Value, json};
+
+use super::{
+    Plan,
+    catalog::{SERVICES, TIERS, gather},
+};
+use crate::Config;
+
+fn config(changes: Value) -> Result<Config, Invalid> {
+    let mut config = json!({
+        "organization": 1, "folder": "2", "billing_account": "01A2B3-C4D5E6-F7A8B9", "project": "acme-sandlot",
+        "service_account": "sandlot@acme-sandlot.iam.gserviceaccount.com", "regions": ["us-central1", "europe-west1"],
+    });
+    config.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    serde_json::from_value::<Config>(config).unwrap().checked()
+}
+
+fn plan(keys: &str) -> Result<Plan, Invalid> {
+    let template: Template = toml::from_str(&format!("cloud='gcp'\nmax_budget=9\nmax_duration='1h'\n{keys}")).unwrap();
+    Plan::new(&template, &config(json!({})).unwrap(), "abcdefghjk")
+}
+
+fn plan_with_file(content: &str) -> Result<Plan, Invalid> {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("own.json"), content).unwrap();
+    plan(&format!("policy_files=[{:?}]", folder.path().join("own.json")))
+}
+
+fn rules_behind(plan: &Plan, question: &str) -> Vec<String> {
+    plan.explain(question).unwrap().rules.into_iter().map(|rule| rule.name).collect()
+}
+
+#[test]
+fn settings_are_read_as_people_paste_them() {
+    let pasted = json!({"folder": " folders/2 ", "billing_account": "billingAccounts/01a2b3-c4d5e6-f7a8b9", "regions": ["US-Central1 ", "europe-west1"]});
+    assert_eq!(json!(config(pasted).unwrap()), json!(config(json!({})).unwrap()));
+    for (key, value) in [
+        ("organization", json!("example.com")),
+        ("billing_account", json!("01A2B3")),
+        ("regions", json!(["us-east-1"])),
+        ("regions", json!(["us-central1-a"])),
+        ("project_prefix", json!("google-sandbox")),
+        ("service_account", json!("ada@example.com")),
+        ("trusted_principals", json!(["ada@example.com"])),
+    ] {
+        assert_eq!(config(json!({key: value})).unwrap_err().field, key);
+    }
+}
+
+#[test]
+fn a_template_narrows_its_tier_and_never_widens_it() {
+    let narrowed =
+        plan("tier='agent'\nservices=[' Storage.googleapis.com','iam']\ninstance_types=['E2-standard-*']").unwrap();
+    assert_eq!(narrowed.services, ["storage"]);
+    assert_eq!(narrowed.instance_types, ["e2-standard-2", "e2-standard-4"]);
+    for (keys, field, hint) in [
+        ("regions=['asia-east1']", "regions", "gcp.regions"),
+        ("services=['bigqery']", "services", "did you mean bigquery"),
+        ("services=['container']", "services", "without compute"),
+        ("tier='agent'\nservices=['run']", "services", "choose from compute"),
+        ("tier='agent'\ninstance_types=['a3-*']", "instance_types", "e2-micro"),
+        ("instance_types=['t3.micro']", "instance_types", "e2-medium"),
+        ("instance_types=[\"x') || true\"]", "instance_types", "e2-medium"),
+        ("blueprint='vpc'", "blueprint", "remove"),
+        ("oidc_providers=['gitlab.com']", "oidc_providers", "remove"),
+        ("reachable_accounts=['1']", "reachable_accounts", "remove"),
+        ("quotas=[{service='compute',code='GPUS',value=1}]", "quotas", "remove"),
+    ] {
+        let mistake = plan(keys).err().unwrap();
+        assert!(mistake.field == field && mistake.problem.contains(hint), "{keys}: {mistake}");
+    }
+}
+
+#[test]
+fn a_tenant_cannot_grant_any_role_that_sandlot_grants() {
+    let all: Vec<String> = SERVICES.keys().cloned().collect();
+    let ours = [gather(&all, |service| &service.roles), gather(&all, |service| &service.read)].concat();
+    let grantable = gather(&all, |service| &service.grantable);
+    assert_eq!(grantable.iter().find(|role| ours.contains(role) || role.starts_with("iam.")), None);
+    assert!(TIERS.values().flat_map(|offer| offer.services.iter().flatten()).all(|name| all.contains(name)));
+}
+
+#[test]
+fn own_files_add_policies_and_cannot_replace_or_lock_out_sandlot() {
+    let own = plan_with_file(
+        "\u{feff}[{\"name\": \"folders/9/policies/compute.requireOsLogin\", \"spec\": {\"rules\": [{\"enforce\": true}]}},\r\n\
+         {\"rules\": [{\"denyRule\": {\"deniedPrincipals\": [\"principalSet://goog/public:all\"],\
+         \"deniedPermissions\": [\"dns.googleapis.com/managedZones.*\"]}}]}]",
+    )
+    .unwrap();
+    assert_eq!(rules_behind(&own, "constraints/compute.requireOsLogin"), ["own.json"]);
+    assert_eq!(rules_behind(&own, "dns.managedZones.create"), ["own.json"]);
+    assert!(own.policies.deny_rules.last().unwrap().to_string().contains("sandlot@acme-sandlot"));
+    for (content, hint) in [
+        (r#"{"name": "gcp.resourceLocations", "spec": {"rules": [{"allowAll": true}]}}"#, "cannot replace"),
+        (r#"{"name": "compute.requireOsLogin", "spec": {"rules": [{"enforced": true}]}}"#, "each with one of"),
+        (r#"{"Version": "2012-10-17", "Statement": []}"#, "needs `name` and `spec`"),
+        ("name: compute.requireOsLogin", "not JSON"),
+    ] {
+        let mistake = plan_with_file(content).err().unwrap();
+        assert!(mistake.problem.contains(hint), "{mistake}");
+    }
+}
+
+#[test]
+fn refusals_are_traced_to_their_rule() {
+    let agent = plan("tier='agent'").unwrap();
+    let machines = agent.policies.constraints.keys().next().unwrap();
+    for (question, expected) in [
+        (
+            "Location ZONE:asia-east1-a violates constraint constraints/gcp.resourceLocations on the resource.",
+            &["regions"][..],
+        ),
+        (
+            &format!("Operation denied by custom org policy: [\"customConstraints/{machines}\": \"…\"]"),
+            &["machine-types"],
+        ),
+        (
+            "ERROR: (gcloud.compute.routers.create) Required 'compute.routers.create' permission for 'projects/p'",
+            &["gateways"],
+        ),
+        ("Permission cloudresourcemanager.googleapis.com/projects.move denied", &["project"]),
+        ("RESOURCEMANAGER.projects.delete", &["project"]),
+        ("ada@example.com does not have bigquery.jobs.create access. See cloud.google.com.", &["services"]),
+        ("run.googleapis.com", &["services"]),
+        ("compute.instances.create", &["regions", "machine-types", "external-addresses"]),
+        ("storage.objects.get", &[]),
+        ("Constraint constraints/compute.requireShieldedVm violated", &[]),
+    ] {
+        assert_eq!(rules_behind(&agent, question), expected, "{question}");
+    }
+    assert_eq!(agent.explain("why is it denied?"), None);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), cases: 64, ..Default::default() })]
+
+    #[test]
+    fn a_permission_is_found_in_any_prose(before in "[^./]{0,60}", after in "\\PC{0,60}") {
+        let question = format!("{before} 'compute.commitments.create' {after}");
+        prop_assert_eq!(rules_behind(&plan("").unwrap(), &question), ["commitments"]);
+    }
+}

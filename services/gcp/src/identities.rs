@@ -1,0 +1,180 @@
+//! The service accounts that tenants' tokens belong to.
+//!
+//! Google cannot revoke one token, only its account. So when a holder must lose theirs, the account is replaced.
+
+use std::collections::BTreeSet;
+
+use futures::future::try_join_all;
+use google_cloud_gax::error::rpc::Code;
+use jiff::Timestamp;
+use sandlot_core::{
+    Span,
+    cloud::{Loan, Result, Site},
+    new_id,
+};
+use secrecy::{ExposeSecret, SecretString};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{
+    GcpCloud,
+    api::{RESOURCE_MANAGER, Request, exchange, items, text},
+    fault::{Fault, Reply, Tolerant, retry},
+};
+
+const NOTE: &str = "identities";
+const DISABLED: &str = "disabled_accounts";
+/// Of the tenant's roles, and among the permissions that shutting out denies.
+const PROBED: [&str; 2] = ["resourcemanager.projects.get", "serviceusage.services.use"];
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Identities {
+    pub tenant: String,
+    /// For read-only sessions. It is made only once the tenant is out, so that the tenant cannot have prepared it.
+    pub reader: Option<String>,
+    /// Replaced, and yet to be deleted.
+    retired: Vec<String>,
+    /// The visitors whose tokens are dead.
+    barred: BTreeSet<String>,
+}
+
+pub(crate) struct Token {
+    pub secret: SecretString,
+    pub expires_at: Timestamp,
+}
+
+fn address(site: &Site, name: &str) -> String {
+    format!("{name}@{}.iam.gserviceaccount.com", site.id)
+}
+
+fn path(site: &Site, account: &str) -> String {
+    format!("v1/projects/{}/serviceAccounts/{account}", site.id)
+}
+
+impl Identities {
+    pub async fn of(site: &Site) -> Result<Self> {
+        let first = || Self {
+            tenant: address(site, "sandlot-tenant"),
+            reader: None,
+            retired: Vec::new(),
+            barred: BTreeSet::new(),
+        };
+        Ok(site.notes.get(NOTE).await?.unwrap_or_else(first))
+    }
+
+    /// Names the accounts that the lease should have now, and notes them before any is made.
+    pub async fn renew(site: &Site, loan: Option<&Loan>, with_reader: bool) -> Result<Self> {
+        let before = Self::of(site).await?;
+        let mut now = before.clone();
+        let barred = loan.map_or(&before.barred, |loan| &loan.barred);
+        let somebody_left = !barred.is_subset(&before.barred);
+        if somebody_left {
+            now.retired
+                .push(std::mem::replace(&mut now.tenant, address(site, &format!("sandlot-tenant-{}", new_id()))));
+        }
+        if somebody_left || !with_reader {
+            now.retired.extend(now.reader.take());
+        }
+        if with_reader {
+            now.reader.get_or_insert_with(|| address(site, &format!("sandlot-reader-{}", new_id())));
+        }
+        now.barred = barred.clone();
+        if now != before {
+            site.notes.put(NOTE, &now).await?;
+        }
+        Ok(now)
+    }
+}
+
+impl GcpCloud {
+    /// Makes the account exist and work. Gives whether anything had to change.
+    pub(crate) async fn ensure_account(&self, site: &Site, account: &str) -> Reply<bool> {
+        match self.api.send(Request::get("iam", path(site, account))).await.unless(Code::NotFound)? {
+            Some(found) if found["disabled"] == true => self.switch(site, account, "enable").await?,
+            Some(_) => return Ok(false),
+            None => {
+                let name = account.split('@').next().unwrap_or_default();
+                let body =
+                    json!({"accountId": name, "serviceAccount": {"displayName": "The lease's tokens, from sandlot"}});
+                let request = Request::post("iam", format!("v1/projects/{}/serviceAccounts", site.id), body);
+                self.api.send(request).await.unless(Code::AlreadyExists)?;
+            }
+        }
+        Ok(true)
+    }
+
+    async fn switch(&self, site: &Site, account: &str, verb: &str) -> Reply<()> {
+        let request = Request::post("iam", format!("{}:{verb}", path(site, account)), json!({}));
+        self.api.send(request).await.unless(Code::NotFound).map(drop)
+    }
+
+    pub(crate) async fn delete_retired(&self, site: &Site, identities: &Identities) -> Result<()> {
+        if identities.retired.is_empty() {
+            return Ok(());
+        }
+        for account in &identities.retired {
+            self.api.send(Request::delete("iam", path(site, account))).await.unless(Code::NotFound)?;
+        }
+        site.notes.put(NOTE, &Identities { retired: Vec::new(), ..identities.clone() }).await
+    }
+
+    /// Disables all of the project's service accounts but the reader, which also kills their tokens.
+    pub(crate) async fn disable_accounts(&self, site: &Site, reader: Option<&str>) -> Result<()> {
+        let listing = Request::get("iam", format!("v1/projects/{}/serviceAccounts", site.id)).with("pageSize", 100);
+        let accounts = self.api.list(listing, "accounts").await?;
+        let working =
+            accounts.iter().filter(|account| account["disabled"] != true).map(|account| text(&account["email"]));
+        let working: Vec<&str> = working.filter(|account| Some(*account) != reader).collect();
+        if working.is_empty() {
+            return Ok(());
+        }
+        let mut noted: BTreeSet<String> = site.notes.get(DISABLED).await?.unwrap_or_default();
+        noted.extend(working.iter().map(ToString::to_string));
+        site.notes.put(DISABLED, &noted).await?;
+        try_join_all(working.iter().map(|account| self.switch(site, account, "disable"))).await?;
+        Ok(())
+    }
+
+    /// Enables those that sandlot disabled, and none that the tenant did.
+    pub(crate) async fn enable_accounts(&self, site: &Site) -> Result<()> {
+        let Some(noted) = site.notes.get::<Vec<String>>(DISABLED).await? else { return Ok(()) };
+        try_join_all(noted.iter().map(|account| self.switch(site, account, "enable"))).await?;
+        site.notes.write(DISABLED, Value::Null).await
+    }
+
+    /// `visitor` goes into Google's audit log as the reason for the request.
+    pub(crate) async fn mint(&self, account: &str, lifetime: Span, visitor: &str) -> Reply<Token> {
+        let scope = "https://www.googleapis.com/auth/cloud-platform";
+        let body = json!({"scope": [scope], "lifetime": format!("{}s", lifetime.as_secs())});
+        let path = format!("v1/projects/-/serviceAccounts/{account}:generateAccessToken");
+        let request = Request::post("iamcredentials", path, body);
+        let reason: String = visitor.chars().map(|c| if c.is_ascii_graphic() { c } else { '_' }).take(200).collect();
+        let ask =
+            || async { exchange(self.api.signed(&request).await?.header("x-goog-request-reason", &reason)).await };
+        let token = retry(ask).await?;
+        let undated = |_| Fault::new(Code::Internal, "a token came with no expiry");
+        Ok(Token {
+            secret: text(&token["accessToken"]).into(),
+            expires_at: text(&token["expireTime"]).parse().map_err(undated)?,
+        })
+    }
+
+    /// Tries the account's access to the project with a token of its own.
+    pub(crate) async fn has_access(&self, site: &Site, account: &str) -> Reply<bool> {
+        let path = format!("v3/projects/{}:testIamPermissions", site.id);
+        let request = Request::post(RESOURCE_MANAGER, path, json!({"permissions": PROBED}));
+        let probe = async {
+            let token = self.mint(account, Span::minutes(1), "probing").await?;
+            retry(|| exchange(self.api.anonymous(&request).bearer_auth(token.secret.expose_secret()))).await
+        };
+        match probe.await {
+            Ok(held) => Ok(items(&held["permissions"]).len() == PROBED.len()),
+            Err(fault) if fault.is_transient() => Err(fault),
+            // An account that was just made or enabled is refused in several ways.
+            Err(fault) => {
+                tracing::debug!(project = site.id, %fault, "the tenant's access does not work yet");
+                Ok(false)
+            }
+        }
+    }
+}

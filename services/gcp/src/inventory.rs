@@ -1,0 +1,62 @@
+//! What a project holds, from Cloud Asset Inventory. It lags by minutes, so it is never a proof of emptiness.
+
+use sandlot_core::report::{Finding, Inventory, Resource};
+use serde_json::Value;
+
+use crate::{
+    GcpCloud,
+    api::{Request, last_part, text},
+};
+
+/// In every project, and none of the tenant's doing.
+const FURNITURE: [&str; 4] = [
+    "cloudbilling.googleapis.com/ProjectBillingInfo",
+    "cloudresourcemanager.googleapis.com/Project",
+    "compute.googleapis.com/Project",
+    "serviceusage.googleapis.com/Service",
+];
+
+fn resource(asset: &Value) -> Resource {
+    let (service, kind) = text(&asset["assetType"]).split_once(".googleapis.com/").unwrap_or_default();
+    Resource {
+        service: service.into(),
+        kind: kind.into(),
+        region: asset["location"].as_str().unwrap_or("global").into(),
+        id: last_part(text(&asset["name"])).into(),
+    }
+}
+
+fn is_tenants(asset: &Value) -> bool {
+    let name = last_part(text(&asset["name"]));
+    let is_default_log = text(&asset["assetType"]).starts_with("logging.") && ["_Default", "_Required"].contains(&name);
+    !FURNITURE.contains(&text(&asset["assetType"])) && !is_default_log
+}
+
+impl GcpCloud {
+    /// All types where `types` is empty.
+    pub(crate) async fn assets(&self, id: &str, types: &[String]) -> Inventory {
+        let search = Request::get("cloudasset", format!("v1/projects/{id}:searchAllResources"));
+        let search = search.with("pageSize", 500).with("readMask", "name,assetType,location");
+        match self.api.list(types.iter().fold(search, |search, kind| search.with("assetTypes", kind)), "results").await
+        {
+            Ok(assets) => {
+                let mut resources: Vec<Resource> =
+                    assets.iter().filter(|asset| is_tenants(asset)).map(resource).collect();
+                resources.sort();
+                Inventory { resources, unknown: Vec::new() }
+            }
+            Err(fault) => {
+                let resource = Resource {
+                    service: "cloudasset".into(),
+                    kind: String::new(),
+                    region: "global".into(),
+                    id: String::new(),
+                };
+                Inventory {
+                    resources: Vec::new(),
+                    unknown: vec![Finding { resource, why: fault.to_string(), remedy: None }],
+                }
+            }
+        }
+    }
+}

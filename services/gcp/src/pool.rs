@@ -1,0 +1,123 @@
+//! Makes a project ready to lend: billing, APIs and the tenant's service account.
+
+use google_cloud_billing_v1::model::ProjectBillingInfo;
+use google_cloud_gax::error::rpc::Code;
+use jiff::Timestamp;
+use sandlot_core::{
+    Span,
+    cloud::{CloudError, Progress, Repairs, Result, Site},
+};
+use serde_json::{Value, json};
+
+use crate::{
+    GcpCloud,
+    api::{Request, last_part, text},
+    creation::SHOWS_WITHIN,
+    fault::{Reply, Tolerant, retry},
+    guardrails::catalog::gather_qualified,
+    identities::Identities,
+    record::Prepared,
+};
+
+const ENABLING: &str = "enabling";
+const PREPARING_SINCE: &str = "preparing_since";
+/// The most APIs that one request may enable.
+const BATCH: usize = 20;
+
+impl GcpCloud {
+    pub(crate) async fn prepare_project(&self, site: &Site) -> Result<Progress<Repairs>> {
+        let before = Prepared::read(site).await?;
+        let Some(folder) = self.guarded_folder(&site.shelf).await? else {
+            return Ok(Progress::pending(15, "waiting for the template's organization policies to come into force"));
+        };
+        let project = self.project(&site.id).await?;
+        self.check_usable(site, &project, None)?;
+        let services = self.plans.get(&site.shelf).map(|plan| plan.services.clone());
+        let services = services.or(before.clone().map(|before| before.services)).unwrap_or_default();
+        let prepared = Prepared { name: project.name.clone(), folder, services };
+
+        let mut repairs = self.place(site, &project, &prepared.folder).await?;
+        repairs.extend(self.link_billing(&site.id).await?);
+        if !self.enable_apis(site, &prepared).await? {
+            return Ok(Progress::pending(2, "Google is enabling the template's APIs"));
+        }
+        let tenant = Identities::of(site).await?.tenant;
+        if self.ensure_account(site, &tenant).await? {
+            repairs.push(format!("Made the service account {tenant} again."));
+        }
+        match self.mint(&tenant, Span::minutes(1), "preparing").await {
+            Err(fault) if fault.is_unseen() && self.is_new(site).await? => {
+                return Ok(Progress::pending(2, "waiting for the tenant's service account to work"));
+            }
+            minted => minted?,
+        };
+        site.notes.write(PREPARING_SINCE, Value::Null).await?;
+        prepared.write(site).await?;
+        Ok(Progress::Done(if before == Some(prepared) { repairs } else { Vec::new() }))
+    }
+
+    /// Whether a refusal may still be Google's delay, and not a role that sandlot lacks.
+    async fn is_new(&self, site: &Site) -> Result<bool> {
+        let Some(since) = site.notes.get::<Timestamp>(PREPARING_SINCE).await? else {
+            return site.notes.put(PREPARING_SINCE, &Timestamp::now()).await.map(|()| true);
+        };
+        Ok(Timestamp::now() < since + SHOWS_WITHIN)
+    }
+
+    pub(crate) async fn billing_of(&self, id: &str) -> Reply<ProjectBillingInfo> {
+        retry(|| self.api.billing.get_project_billing_info().set_name(format!("projects/{id}")).send()).await
+    }
+
+    /// An empty `account` unlinks.
+    pub(crate) async fn set_billing(&self, id: &str, account: &str) -> Reply<ProjectBillingInfo> {
+        let request = self.api.billing.update_project_billing_info().set_name(format!("projects/{id}"));
+        let request = request.set_project_billing_info(ProjectBillingInfo::new().set_billing_account_name(account));
+        retry(|| request.clone().send()).await
+    }
+
+    /// The budget sees only what this account pays for.
+    pub(crate) async fn link_billing(&self, id: &str) -> Result<Repairs> {
+        let account = self.billing_account();
+        let mut billing = self.billing_of(id).await?;
+        let mut repairs = Vec::new();
+        if billing.billing_account_name != account {
+            billing = self.set_billing(id, &account).await?;
+            repairs.push(format!("Linked the project to {account} again."));
+        }
+        if !billing.billing_enabled {
+            return Err(CloudError::Refused(format!("{account} is closed; reopen it, or change gcp.billing_account")));
+        }
+        Ok(repairs)
+    }
+
+    /// Gives whether all are enabled.
+    async fn enable_apis(&self, site: &Site, prepared: &Prepared) -> Result<bool> {
+        let services = format!("v1/{}/services", prepared.name);
+        let mut operation = site.notes.read(ENABLING).await?;
+        // One round for each batch, and one to see the result.
+        for _ in 0..4 {
+            if let Some(running) = &operation {
+                let outcome = self.api.follow("serviceusage", "v1", running).await.unless(Code::NotFound);
+                if matches!(outcome, Ok(Some(None))) {
+                    return Ok(false);
+                }
+                site.notes.write(ENABLING, Value::Null).await?;
+                outcome?;
+            }
+            let listing = Request::get("serviceusage", &services).with("filter", "state:ENABLED").with("pageSize", 200);
+            let enabled = self.api.list(listing, "services").await?;
+            let mut missing = gather_qualified(&prepared.services, |service| &service.apis);
+            missing.retain(|api| !enabled.iter().any(|service| last_part(text(&service["name"])) == api));
+            missing.truncate(BATCH);
+            if missing.is_empty() {
+                return Ok(true);
+            }
+            let request =
+                Request::post("serviceusage", format!("{services}:batchEnable"), json!({"serviceIds": missing}));
+            let started = self.api.send(request).await?;
+            site.notes.write(ENABLING, json!({"name": started["name"]})).await?;
+            operation = Some(started);
+        }
+        Ok(false)
+    }
+}

@@ -1,0 +1,230 @@
+//! Deletes a project, through whatever blocks that, and brings one back.
+
+use google_cloud_gax::error::rpc::Code;
+use google_cloud_resourcemanager_v3::model::Project;
+use sandlot_core::{
+    Lease,
+    cloud::{CloudError, Result, Site, Tally},
+    report::{Finding, Resource, WipeReport},
+};
+use serde_json::{Value, json};
+
+use crate::{
+    GcpCloud,
+    api::{RESOURCE_MANAGER, Request, items, last_part, outcome, text},
+    compute,
+    config::deny_principal,
+    fault::{Fault, Reply, Tolerant, retry},
+    grants::Grants,
+    record::{HOLD_LABEL, Prepared, is_deleted},
+};
+
+/// Set once the project was seen to be deleted. After 30 days it answers 403, which proves nothing.
+const SEEN_DELETED: &str = "deleted";
+const SHARED_VPC_LIEN: &str = "xpn.googleapis.com";
+
+fn global(service: &str, kind: &str, id: &str) -> Resource {
+    Resource { service: service.into(), kind: kind.into(), region: "global".into(), id: id.into() }
+}
+
+fn finding(resource: Resource, why: impl ToString, remedy: Option<&str>) -> Finding {
+    Finding { resource, why: why.to_string(), remedy: remedy.map(String::from) }
+}
+
+/// Stops a worker that has lost its claim before it destroys anything.
+fn check_claim(site: &Site) -> Reply<()> {
+    if site.notes.is_held() { Ok(()) } else { Err(Fault::new(Code::Cancelled, "another worker took over")) }
+}
+
+impl GcpCloud {
+    pub(crate) async fn tear_down(&self, site: &Site, lease: Option<&Lease>, found: Tally) -> Result<WipeReport> {
+        let itself = global(RESOURCE_MANAGER, "Project", &site.id);
+        let mut report = WipeReport::default();
+        let mut unlisted = "";
+        if site.notes.read(SEEN_DELETED).await?.is_none() {
+            let mut project = match self.project(&site.id).await {
+                Err(fault) if !fault.is_transient() => {
+                    let why = format!(
+                        "cannot be read, which Google answers for a missing and a forbidden one alike. {fault}"
+                    );
+                    report.unknown.push(finding(itself, why, Some("Check sandlot's roles on the project's folder.")));
+                    return Ok(report);
+                }
+                project => project?,
+            };
+            if !is_deleted(&project) {
+                self.check_before_deleting(site, &project, lease).await?;
+                self.evict(site).await?;
+                let inventory = self.assets(&site.id, &[]).await;
+                if !inventory.unknown.is_empty() {
+                    unlisted = " Cloud Asset Inventory did not answer, so the list of what it held is incomplete.";
+                }
+                report.removed = inventory.resources;
+                report.removed.iter().cloned().for_each(|resource| found(resource));
+                match self.delete_project(site, &project, &found).await {
+                    Err(fault) if !fault.is_transient() => {
+                        let remedy = "Clear what Google names; sandlot keeps trying.";
+                        return Ok(WipeReport {
+                            stuck: vec![finding(itself, fault, Some(remedy))],
+                            ..Default::default()
+                        });
+                    }
+                    other => other?,
+                }
+                project = self.project(&site.id).await?;
+            }
+            if !is_deleted(&project) {
+                let pending = vec![finding(itself, "Google is deleting it", None)];
+                return Ok(WipeReport { pending, ..Default::default() });
+            }
+            site.notes.put(SEEN_DELETED, &true).await?;
+        }
+        found(itself.clone());
+        report.removed.push(itself);
+
+        let budget = global("billingbudgets", "Budget", &site.id);
+        match self.remove_budgets(site).await {
+            Ok(true) => {}
+            Ok(false) => report.pending.push(finding(budget, "Google is deleting it", None)),
+            Err(fault) if fault.is_transient() => return Err(fault.into()),
+            Err(fault) => {
+                report.stuck.push(finding(budget, fault, Some("Check sandlot's roles on the billing account.")))
+            }
+        }
+        report.proof = format!(
+            "Google reports the project as DELETE_REQUESTED, and the billing account lists no budget for it. Google \
+             erases its contents after 30 days.{unlisted}"
+        );
+        Ok(report)
+    }
+
+    async fn check_before_deleting(&self, site: &Site, project: &Project, lease: Option<&Lease>) -> Result<()> {
+        self.check_labels(site, project, lease.map(|lease| lease.id.as_str()))?;
+        let folder = match Prepared::read(site).await? {
+            Some(prepared) => Some(prepared.folder),
+            None => self.folder_of(&site.shelf).await?,
+        };
+        let problem = if project.labels.contains_key(HOLD_LABEL) {
+            format!("has the label {HOLD_LABEL}")
+        } else if Some(&project.parent) != folder.as_ref() {
+            format!("is in {}, not in its template's folder", project.parent)
+        } else {
+            return Ok(());
+        };
+        Err(CloudError::Mismatch(format!("the project {} {problem}", site.id)))
+    }
+
+    /// Leaves no grant for a restored project to bring back. Deletion ends all access, so a refusal does not stop it.
+    async fn evict(&self, site: &Site) -> Result<()> {
+        let own_account = format!("@{}.iam.gserviceaccount.com", site.id);
+        let is_tenant = |member: &str| {
+            let is_person = ["user:", "group:", "domain:", "deleted:"].iter().any(|kind| member.starts_with(kind));
+            let is_spared = deny_principal(member).is_some_and(|principal| self.spared.contains(&principal));
+            (is_person || member.ends_with(&own_account)) && !is_spared
+        };
+        let locked = self.lock(site, None).await;
+        let evicted = self.grant(&site.id, &Grants::default(), is_tenant).await;
+        match locked.and(evicted.map_err(CloudError::from)) {
+            Err(CloudError::Refused(problem)) => {
+                tracing::warn!(project = site.id, problem, "deleting with grants left")
+            }
+            other => drop(other?),
+        }
+        Ok(())
+    }
+
+    async fn delete_project(&self, site: &Site, project: &Project, found: &Tally) -> Reply<()> {
+        // Billing goes first, so that a project whose deletion is blocked stops costing.
+        if !self.billing_of(&site.id).await?.billing_account_name.is_empty() {
+            check_claim(site)?;
+            self.set_billing(&site.id, "").await?;
+        }
+        let liens = Request::get(RESOURCE_MANAGER, "v3/liens").with("parent", &project.name);
+        for lien in self.api.list(liens, "liens").await? {
+            check_claim(site)?;
+            found(global(RESOURCE_MANAGER, "Lien", last_part(text(&lien["name"]))));
+            if lien["origin"] == SHARED_VPC_LIEN {
+                self.disable_shared_vpc(&site.id).await?;
+            }
+            let request = Request::delete(RESOURCE_MANAGER, format!("v3/{}", text(&lien["name"])));
+            self.api.send(request).await.unless(Code::NotFound)?;
+        }
+        let delete = async || {
+            check_claim(site)?;
+            let operation = retry(|| self.api.projects.delete_project().set_name(&project.name).send()).await?;
+            self.api.follow(RESOURCE_MANAGER, "v3", operation).await.map(drop)
+        };
+        match delete().await {
+            Err(blocked) if blocked.code == Code::FailedPrecondition => {
+                match self.delete_endpoints(site, found).await {
+                    Ok(true) => delete().await,
+                    Err(fault) if fault.is_transient() => Err(fault),
+                    _ if is_deleted(&self.project(&site.id).await?) => Ok(()),
+                    _ => Err(blocked),
+                }
+            }
+            other => other,
+        }
+    }
+
+    async fn disable_shared_vpc(&self, id: &str) -> Reply<()> {
+        let host = format!("compute/v1/projects/{id}");
+        let call = async |verb: &str, body: Value| {
+            let operation = self.api.send(Request::post(compute::API, format!("{host}/{verb}"), body)).await?;
+            let wait = format!("{host}/global/operations/{}/wait", text(&operation["name"]));
+            let operation = self.api.send(Request::post(compute::API, wait, Value::Null)).await?;
+            outcome(&operation).unwrap_or(Err(Fault::new(Code::DeadlineExceeded, "Shared VPC is still being disabled")))
+        };
+        for page in self.api.pages(Request::get(compute::API, format!("{host}/getXpnResources"))).await? {
+            for attached in items(&page["resources"]) {
+                call("disableXpnResource", json!({"xpnResource": attached})).await?;
+            }
+        }
+        call("disableXpnHost", Value::Null).await.map(drop)
+    }
+
+    /// Gives whether there were any Cloud Endpoints services.
+    async fn delete_endpoints(&self, site: &Site, found: &Tally) -> Reply<bool> {
+        let api = "servicemanagement";
+        let services =
+            self.api.list(Request::get(api, "v1/services").with("producerProjectId", &site.id), "services").await?;
+        for name in services.iter().map(|service| text(&service["serviceName"])) {
+            check_claim(site)?;
+            found(global(api, "ManagedService", name));
+            if let Some(operation) =
+                self.api.send(Request::delete(api, format!("v1/services/{name}"))).await.unless(Code::NotFound)?
+            {
+                self.api.finish(api, "v1", operation).await?;
+            }
+        }
+        Ok(!services.is_empty())
+    }
+
+    pub(crate) async fn undelete(&self, site: &Site) -> Result<String> {
+        let project = self.project(&site.id).await.map_err(|fault| match fault.is_unseen() {
+            true => CloudError::Refused(format!("Google no longer shows {}; it keeps one for 30 days", site.id)),
+            false => fault.into(),
+        })?;
+        self.check_labels(site, &project, None)?;
+        site.notes.write(SEEN_DELETED, Value::Null).await?;
+        if is_deleted(&project) {
+            let restore = || async {
+                if is_deleted(&self.project(&site.id).await?) {
+                    let operation = self.api.projects.undelete_project().set_name(&project.name).send().await?;
+                    self.api.finish(RESOURCE_MANAGER, "v3", operation).await?;
+                }
+                Reply::Ok(())
+            };
+            retry(restore).await?;
+        }
+        self.evict(site).await?;
+        Ok(format!(
+            "{id} is back, closed to its team and with no billing account, so it costs nothing. To read it, be one of \
+             gcp.trusted_principals and run `gcloud billing projects link {id} --billing-account {account}`; it then \
+             has no budget. Services may take 36 hours to return. Cloud Storage objects, Pub/Sub messages and VMs with \
+             their disks may be lost for good.",
+            id = site.id,
+            account = self.config.billing_account,
+        ))
+    }
+}
