@@ -28,7 +28,7 @@ pub struct Config {
     /// A role in the management account for sandlot to assume. Without it, sandlot's own credentials must be of
     /// that account.
     pub role_arn: Option<String>,
-    /// The OU under which sandlot makes its own. Defaults to the organization's root.
+    /// The OU under which sandlot makes its own, when it first starts. Defaults to the organization's root.
     pub parent_ou: Option<String>,
     /// The organization's own roles, such as a security scanner's: a name in each sandbox, where `*` matches anything,
     /// or the ARN of a role elsewhere. They work in parked accounts, tenants cannot change them, and wipes keep them.
@@ -56,9 +56,6 @@ pub struct Config {
     /// Prices of Bedrock models, by a part of the model's id. They take precedence over the built-in ones.
     #[serde(default)]
     pub model_prices: BTreeMap<String, ModelPrice>,
-    /// Where console sessions are made.
-    #[serde(default = "federation_url")]
-    pub federation_url: String,
 }
 
 /// Dollars for a million tokens.
@@ -87,10 +84,6 @@ fn settle() -> Span {
 
 fn billing_interval() -> Span {
     Span::hours(6)
-}
-
-fn federation_url() -> String {
-    "https://signin.aws.amazon.com/federation".into()
 }
 
 impl Config {
@@ -163,9 +156,6 @@ impl Config {
         if self.model_prices.keys().any(|part| part.trim().is_empty()) {
             return refuse("model_prices", "name each price by a part of the model's id, such as \"claude-sonnet\"");
         }
-        if !url::Url::parse(&self.federation_url).is_ok_and(|url| url.scheme().starts_with("http")) {
-            return refuse("federation_url", &format!("write a URL like {}", federation_url()));
-        }
         Ok(())
     }
 }
@@ -212,7 +202,6 @@ mod tests {
             ("role_arn", json!("sandlot")),
             ("parent_ou", json!("Sandboxes")),
             ("keep", json!(["arn:aws:s3:::*"])),
-            ("federation_url", json!("signin.aws.amazon.com")),
         ] {
             assert_eq!(with(key, value).unwrap_err().field, format!("aws.{key}"));
         }

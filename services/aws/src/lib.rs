@@ -1,21 +1,111 @@
-//! Lends AWS accounts.
+//! Lends AWS accounts: the [`Cloud`] for an AWS organization, acting in its management account.
+//!
+//! The policies come from `sandlot-guardrails` and the emptying from `sandlot-nuke`. What is here moves accounts
+//! between OUs, keeps their roles, tags and budgets, and prices what runs in them.
 
+mod blueprint;
 mod config;
+mod creation;
+mod disarming;
+mod failure;
+mod freezing;
+mod layout;
+mod lending;
+mod member;
+mod money;
+mod organizations;
+mod ownership;
+mod pool;
+mod quotas;
+mod reports;
+mod roles;
+mod sessions;
+mod wiping;
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
 use async_trait::async_trait;
+use aws_config::{Region, SdkConfig, retry::RetryConfig, sts::AssumeRoleProvider, timeout::TimeoutConfig};
+use aws_credential_types::provider::SharedCredentialsProvider;
 use jiff::civil::Date;
-use sandlot_core::{Invalid, Lease, cloud::*, report::*};
+use sandlot_core::{
+    Cloud, Invalid, Lease,
+    cloud::{Bill, Candidate, Context, Credentials, Loan, Profile, Progress, Reading, Repairs, Result, Reuse, Site, Tally, Visitor},
+    report::{Explanation, Finding, Guardrails, Handover, Inventory, Snippet, WipeReport},
+};
+use sandlot_guardrails::{Generator, Policies, Settings};
 use secrecy::SecretString;
+use sha2::{Digest, Sha256};
 
-pub use config::{Config, ModelPrice};
+pub use crate::config::{Config, ModelPrice};
+use crate::{
+    layout::{CLEANING, INTAKE, PARKED, Plan, Policy, unit_of},
+    member::{Member, SESSION_NAME},
+    money::Prices,
+    organizations::Organizations,
+};
+
+/// Where Organizations, Budgets, Cost Explorer and the Price List are all served.
+const HOME_REGION: &str = "us-east-1";
+const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct AwsCloud {
+    config: Config,
+    context: Context,
     profile: Profile,
+    /// By template.
+    policies: BTreeMap<String, Policies>,
+    allows_bedrock: BTreeMap<String, bool>,
+    plan: Plan,
+    /// With the management account's credentials.
+    sdk: SdkConfig,
+    organizations: Organizations,
+    sts: aws_sdk_sts::Client,
+    budgets: aws_sdk_budgets::Client,
+    costs: aws_sdk_costexplorer::Client,
+    prices: Prices,
+    http: reqwest::Client,
+    members: Mutex<HashMap<String, Member>>,
 }
 
 impl AwsCloud {
-    pub async fn new(config: Config, _context: Context) -> Result<Self, Invalid> {
+    /// Checks the configuration and the templates, and makes no call to AWS.
+    pub async fn new(config: Config, context: Context) -> Result<Self, Invalid> {
         let config = config.checked()?;
+        let settings = Settings {
+            regions: config.regions.clone(),
+            trusted_roles: config.trusted_roles.clone(),
+            disabled_services: config.disabled_services.clone(),
+            keep: config.keep.clone(),
+        };
+        let generator = Generator::new(&settings).map_err(|mistake| mistake.under("aws"))?;
+        let mut policies = BTreeMap::new();
+        for (name, template) in &context.templates {
+            let checked = async {
+                quotas::check(&template.quotas)?;
+                if let Some(path) = &template.blueprint {
+                    blueprint::load(path).await?;
+                }
+                generator.template(template)
+            };
+            policies.insert(name.clone(), checked.await.map_err(|mistake| mistake.under(&format!("templates.{name}")))?);
+        }
+
+        let prefix = prefix(&context);
+        let units = policies.iter().map(|(name, policies)| (unit_of(name), policies));
+        let units = units.chain([(PARKED.into(), generator.parked()), (CLEANING.into(), generator.cleaning())]);
+        let mut plan: Plan = units.map(|(unit, policies)| (unit.clone(), Policy::all(&prefix, &unit, policies))).collect();
+        plan.insert(INTAKE.into(), Vec::new());
+        let allows_bedrock = policies.iter().map(|(name, policies)| {
+            (name.clone(), policies.describe().services.iter().any(|service| service.starts_with("bedrock")))
+        });
+
+        let sdk = management_sdk(config.role_arn.as_deref()).await;
+        let http = reqwest::Client::builder().timeout(CALL_TIMEOUT).build();
         Ok(Self {
             profile: Profile {
                 name: "aws".into(),
@@ -26,10 +116,53 @@ impl AwsCloud {
                 max_per_team: config.max_per_team,
                 reuse: Some(Reuse { settle: config.settle, history: config.history }),
                 billing_interval: config.billing_interval,
-                fingerprint: String::new(),
+                fingerprint: digest(&serde_json::json!(plan).to_string()),
             },
+            allows_bedrock: allows_bedrock.collect(),
+            organizations: Organizations::new(&sdk),
+            sts: aws_sdk_sts::Client::new(&sdk),
+            budgets: aws_sdk_budgets::Client::new(&sdk),
+            costs: aws_sdk_costexplorer::Client::new(&sdk),
+            prices: Prices::new(&sdk),
+            http: http.map_err(|error| Invalid::new("aws", format!("HTTPS cannot be set up: {error}")))?,
+            members: Mutex::default(),
+            config,
+            context,
+            policies,
+            plan,
+            sdk,
         })
     }
+
+    fn prefix(&self) -> String {
+        prefix(&self.context)
+    }
+
+    fn members(&self) -> MutexGuard<'_, HashMap<String, Member>> {
+        self.members.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The name of sandlot's OU, and the start of its policies' names.
+fn prefix(context: &Context) -> String {
+    format!("sandlot-{}", context.installation)
+}
+
+fn digest(text: &str) -> String {
+    hex::encode(Sha256::digest(text))
+}
+
+/// Credentials from the standard places, exchanged for the role's if one is named.
+pub async fn management_sdk(role_arn: Option<&str>) -> SdkConfig {
+    let sdk = aws_config::from_env()
+        .region(Region::from_static(HOME_REGION))
+        .retry_config(RetryConfig::standard().with_max_attempts(6).with_initial_backoff(Duration::from_millis(200)))
+        .timeout_config(TimeoutConfig::builder().operation_attempt_timeout(CALL_TIMEOUT).build())
+        .load()
+        .await;
+    let Some(role_arn) = role_arn else { return sdk };
+    let role = AssumeRoleProvider::builder(role_arn).session_name(SESSION_NAME).configure(&sdk).build().await;
+    sdk.into_builder().credentials_provider(SharedCredentialsProvider::new(role)).build()
 }
 
 #[async_trait]
@@ -37,79 +170,92 @@ impl Cloud for AwsCloud {
     fn profile(&self) -> &Profile {
         &self.profile
     }
+
     fn shelf(&self, template: &str) -> String {
-        template.into()
+        self.shelf_of(template)
     }
-    fn guardrails(&self, _template: &str) -> Guardrails {
-        Guardrails::default()
+
+    fn guardrails(&self, template: &str) -> Guardrails {
+        self.policies.get(template).map(Policies::describe).unwrap_or_default()
     }
-    fn explain(&self, _template: &str, _question: &str) -> Option<Explanation> {
-        None
+
+    fn explain(&self, template: &str, question: &str) -> Option<Explanation> {
+        self.policies.get(template)?.explain(question)
     }
-    fn snippets(&self, _lease: &Lease) -> Vec<Snippet> {
-        Vec::new()
+
+    fn snippets(&self, lease: &Lease) -> Vec<Snippet> {
+        self.tool_snippets(lease)
     }
+
     async fn set_up(&self) -> Result<Progress<Repairs>> {
-        Err(CloudError::Refused("the AWS driver is not built yet".into()))
+        self.lay_out().await
     }
 
-    async fn create(&self, _site: &Site) -> Result<Progress<String>> {
-        Err(CloudError::Refused("the AWS driver is not built yet".into()))
+    async fn create(&self, site: &Site) -> Result<Progress<String>> {
+        self.create_account(site).await
     }
 
-    async fn prepare(&self, _site: &Site) -> Result<Progress<Repairs>> {
-        Err(CloudError::Refused("the AWS driver is not built yet".into()))
+    async fn prepare(&self, site: &Site) -> Result<Progress<Repairs>> {
+        self.prepare_account(site).await
     }
 
-    async fn lend(&self, _site: &Site, _loan: &Loan) -> Result<Progress<Handover>> {
-        Err(CloudError::Refused("the AWS driver is not built yet".into()))
+    async fn lend(&self, site: &Site, loan: &Loan) -> Result<Progress<Handover>> {
+        self.let_in(site, loan).await
     }
 
-    async fn amend(&self, _site: &Site, _loan: &Loan) -> Result<Repairs> {
-        Err(CloudError::Refused("the AWS driver is not built yet".into()))
+    async fn amend(&self, site: &Site, loan: &Loan) -> Result<Repairs> {
+        self.align(site, loan).await
     }
 
-    async fn credentials(&self, _site: &Site, _loan: &Loan, _visitor: &Visitor) -> Result<Credentials> {
-        Err(CloudError::Refused("the AWS driver is not built yet".into()))
+    async fn credentials(&self, site: &Site, loan: &Loan, visitor: &Visitor) -> Result<Credentials> {
+        self.issue(site, loan, visitor).await
     }
 
-    async fn console(&self, _site: &Site, _loan: &Loan, _visitor: &Visitor) -> Result<SecretString> {
-        Err(CloudError::Refused("the AWS driver is not built yet".into()))
+    async fn console(&self, site: &Site, loan: &Loan, visitor: &Visitor) -> Result<SecretString> {
+        self.console_link(site, loan, visitor).await
     }
 
-    async fn inventory(&self, _site: &Site) -> Result<Inventory> {
-        Err(CloudError::Refused("the AWS driver is not built yet".into()))
+    async fn inventory(&self, site: &Site) -> Result<Inventory> {
+        self.list_contents(site).await
     }
 
-    async fn meter(&self, _site: &Site, _loan: &Loan) -> Result<Reading> {
-        Err(CloudError::Refused("the AWS driver is not built yet".into()))
+    async fn meter(&self, site: &Site, loan: &Loan) -> Result<Reading> {
+        self.read_meter(site, loan).await
     }
 
-    async fn bills(&self, _sandbox_ids: &[String], _since: Date) -> Result<Vec<Bill>> {
-        Err(CloudError::Refused("the AWS driver is not built yet".into()))
+    async fn bills(&self, sandbox_ids: &[String], since: Date) -> Result<Vec<Bill>> {
+        self.read_bills(sandbox_ids, since).await
     }
 
-    async fn shut_out(&self, _site: &Site, _loan: &Loan) -> Result<()> {
-        Err(CloudError::Refused("the AWS driver is not built yet".into()))
+    async fn shut_out(&self, site: &Site, loan: &Loan) -> Result<()> {
+        self.park(site, loan).await
     }
 
-    async fn stop(&self, _site: &Site, _loan: &Loan) -> Result<Vec<Finding>> {
-        Err(CloudError::Refused("the AWS driver is not built yet".into()))
+    async fn stop(&self, site: &Site, loan: &Loan) -> Result<Vec<Finding>> {
+        self.stop_all(site, loan).await
     }
 
-    async fn thaw(&self, _site: &Site, _loan: &Loan) -> Result<Progress<()>> {
-        Err(CloudError::Refused("the AWS driver is not built yet".into()))
+    async fn thaw(&self, site: &Site, loan: &Loan) -> Result<Progress<()>> {
+        self.reopen(site, loan).await
     }
 
-    async fn wipe(&self, _site: &Site, _lease: Option<&Lease>, _found: Tally) -> Result<WipeReport> {
-        Err(CloudError::Refused("the AWS driver is not built yet".into()))
+    async fn wipe(&self, site: &Site, lease: Option<&Lease>, found: Tally) -> Result<WipeReport> {
+        self.empty(site, lease, found).await
     }
 
-    async fn hold(&self, _site: &Site, _held: bool) -> Result<()> {
-        Err(CloudError::Refused("the AWS driver is not built yet".into()))
+    async fn hold(&self, site: &Site, held: bool) -> Result<()> {
+        self.mark_hold(site, held).await
     }
 
-    async fn close(&self, _site: &Site) -> Result<Progress<()>> {
-        Err(CloudError::Refused("the AWS driver is not built yet".into()))
+    async fn close(&self, site: &Site) -> Result<Progress<()>> {
+        self.close_account(site).await
+    }
+
+    async fn candidates(&self) -> Result<Vec<Candidate>> {
+        self.intake().await
+    }
+
+    async fn adopt(&self, site: &Site) -> Result<()> {
+        self.take_over(site).await
     }
 }

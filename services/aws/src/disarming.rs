@@ -1,0 +1,116 @@
+//! Taking the tenant's own identities out of the tenant's hands.
+//!
+//! AWS tears some things down with the roles that they ran as, which `parked` would deny. Before those roles may work
+//! again, in `cleaning`, only AWS's services must be able to use them.
+
+use aws_sdk_iam::{Client, types::StatusType};
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use sandlot_core::cloud::{Result, Site};
+use sandlot_guardrails::sessions;
+use sandlot_nuke::{Resource, Scope};
+use serde_json::{Value, json};
+
+use crate::{
+    AwsCloud,
+    failure::{During, Failure, Unless, from_cleaner},
+    roles::{REVOKED, delete_policy, inline_policies, put_policy, read_document, set_trust},
+};
+
+/// Services whose job is to hand a role's credentials to somebody outside.
+const BROKERS: [&str; 2] = ["rolesanywhere.amazonaws.com", "credentials.iot.amazonaws.com"];
+const AT_ONCE: usize = 4;
+
+impl AwsCloud {
+    /// Says whether the account should go to `cleaning`: it has roles that a service may need, and all are disarmed.
+    pub(crate) async fn disarm(&self, site: &Site) -> Result<bool> {
+        // The cleaner knows which identities are the organization's.
+        let scope = Scope { services: Some(vec!["iam".into()]), ..self.scope(site).await? };
+        let listed = sandlot_nuke::scan(&self.cleaner(site).await, &scope).await.map_err(from_cleaner)?;
+        let iam = self.iam(site).await;
+        let each = listed.found.into_iter().map(|item| disarm_one(iam.clone(), item));
+        let (mut needed, mut safe) = (false, listed.unknown.is_empty());
+        for outcome in stream::iter(each.collect::<Vec<_>>()).buffer_unordered(AT_ONCE).collect::<Vec<_>>().await {
+            match outcome.unless("NoSuchEntity") {
+                Ok(serves) => needed |= serves == Some(true),
+                Err(failure) if failure.is_transient() => return Err(failure.into()),
+                Err(failure) => {
+                    tracing::warn!(account = site.id, %failure, "wiping while parked, as an identity resists");
+                    safe = false;
+                }
+            }
+        }
+        Ok(needed && safe)
+    }
+}
+
+/// Says whether it is a role that a service can still assume.
+async fn disarm_one(iam: Client, item: Resource) -> Result<bool, Failure> {
+    let name = item.id.rsplit('/').next().unwrap_or_default();
+    match item.kind.as_str() {
+        "role" => disarm_role(&iam, name).await,
+        "user" => disable_keys(&iam, name).await.map(|()| false),
+        _ => Ok(false),
+    }
+}
+
+async fn disable_keys(iam: &Client, user: &str) -> Result<(), Failure> {
+    let keys = iam.list_access_keys().user_name(user).into_paginator().items().send();
+    for key in keys.try_collect().await.during("iam:ListAccessKeys")? {
+        let request = iam.update_access_key().user_name(user).set_access_key_id(key.access_key_id);
+        request.status(StatusType::Inactive).send().await.during("iam:UpdateAccessKey")?;
+    }
+    Ok(())
+}
+
+async fn disarm_role(iam: &Client, name: &str) -> Result<bool, Failure> {
+    let role = iam.get_role().role_name(name).send().await.during("iam:GetRole")?.role;
+    // No policy binds a service-linked role, and nobody else can assume or change one.
+    let Some(role) = role.filter(|role| !role.path.starts_with("/aws-service-role/")) else { return Ok(false) };
+    let services = trusted_services(&read_document(role.assume_role_policy_document().unwrap_or_default()));
+    let statement = match services.as_slice() {
+        [] => json!({"Effect": "Deny", "Principal": {"AWS": "*"}, "Action": "sts:AssumeRole"}),
+        _ => json!({
+            "Effect": "Allow", "Principal": {"Service": services}, "Action": ["sts:AssumeRole", "sts:TagSession"],
+        }),
+    };
+    set_trust(iam, name, &json!({"Version": "2012-10-17", "Statement": [statement]})).await?;
+    let revocation = sessions::revoke(Timestamp::now());
+    if put_policy(iam, name, REVOKED, &revocation).await.unless("LimitExceeded")?.is_none() {
+        // The role's inline policies fill the space that IAM gives them.
+        for policy in inline_policies(iam, name).await? {
+            delete_policy(iam, name, &policy).await?;
+        }
+        put_policy(iam, name, REVOKED, &revocation).await?;
+    }
+    Ok(!services.is_empty())
+}
+
+fn trusted_services(trust: &Value) -> Vec<String> {
+    let allowing = one_or_many(&trust["Statement"]).iter().filter(|statement| statement["Effect"] == "Allow");
+    let services = allowing.flat_map(|statement| one_or_many(&statement["Principal"]["Service"]));
+    let names = services.filter_map(Value::as_str).filter(|service| !BROKERS.contains(service));
+    names.map(String::from).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+}
+
+fn one_or_many(value: &Value) -> &[Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_services_that_keep_their_credentials_stay_trusted() {
+        let trust = json!({"Statement": [
+            {"Effect": "Allow", "Principal": {"AWS": "*", "Service": "lambda.amazonaws.com"}},
+            {"Effect": "Allow", "Principal": {"Service": ["batch.amazonaws.com", "rolesanywhere.amazonaws.com"]}},
+            {"Effect": "Allow", "Principal": "*"},
+            {"Effect": "Deny", "Principal": {"Service": "ec2.amazonaws.com"}},
+        ]});
+        assert_eq!(trusted_services(&trust), ["batch.amazonaws.com", "lambda.amazonaws.com"]);
+        let single = json!({"Statement": {"Effect": "Allow", "Principal": {"Service": "eks.amazonaws.com"}}});
+        assert_eq!(trusted_services(&single), ["eks.amazonaws.com"]);
+    }
+}

@@ -1,0 +1,315 @@
+//! sandlot's OUs and the policies on them.
+
+use std::collections::BTreeMap;
+
+use aws_sdk_organizations::types::{
+    OrganizationFeatureSet, OrganizationalUnit, PolicySummary, PolicyType, PolicyTypeStatus, Root,
+};
+use sandlot_core::{
+    cloud::{CloudError, Progress, Repairs, Result},
+    report::PolicyStamp,
+};
+use sandlot_guardrails::{Kind, Policies};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    AwsCloud, digest,
+    failure::{During, Unless, given},
+    organizations::{listing, patiently},
+};
+
+pub const PARKED: &str = "parked";
+pub const CLEANING: &str = "cleaning";
+pub const INTAKE: &str = "intake";
+const LAYOUT: &str = "layout";
+const PLAN: &str = "plan";
+const FULL_ACCESS: &str = "p-FullAWSAccess";
+
+pub fn unit_of(template: &str) -> String {
+    format!("template-{template}")
+}
+
+/// The policies of each OU, by its name.
+pub type Plan = BTreeMap<String, Vec<Policy>>;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Policy {
+    name: String,
+    kind: String,
+    body: String,
+}
+
+impl Policy {
+    pub fn all(prefix: &str, unit: &str, policies: &Policies) -> Vec<Self> {
+        let named = policies.documents().iter().map(|document| {
+            let kind = match document.kind {
+                Kind::Scp => PolicyType::ServiceControlPolicy,
+                Kind::Rcp => PolicyType::ResourceControlPolicy,
+            };
+            // No OU's name holds a point, so no two OUs' policies can share a name.
+            let name = format!("{prefix}-{unit}.{}", document.name);
+            Self { name, kind: kind.to_string(), body: document.body.clone() }
+        });
+        named.collect()
+    }
+}
+
+/// What was last set up, as every replica reads it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Layout {
+    pub management: String,
+    pub root: String,
+    pub top: String,
+    pub units: BTreeMap<String, Unit>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Unit {
+    pub id: String,
+    pub policies: Vec<PolicyStamp>,
+}
+
+impl Layout {
+    pub fn unit(&self, name: &str) -> Result<&Unit> {
+        self.units.get(name).ok_or_else(|| CloudError::Refused(format!("sandlot has no OU named {name}")))
+    }
+}
+
+impl AwsCloud {
+    pub(crate) async fn layout(&self) -> Result<Layout> {
+        let layout = self.context.notes.get(LAYOUT).await?;
+        layout.ok_or_else(|| CloudError::Transient("sandlot's OUs are not set up yet".into()))
+    }
+
+    pub(crate) async fn lay_out(&self) -> Result<Progress<Repairs>> {
+        let notes = &self.context.notes;
+        let before: Layout = notes.get(LAYOUT).await?.unwrap_or_default();
+        let planned: Plan = notes.get(PLAN).await?.unwrap_or_default();
+        let (management, root) = tokio::try_join!(self.management_account(), self.root())?;
+        if !before.management.is_empty() && before.management != management {
+            return Err(CloudError::Refused(format!(
+                "this database belongs to the organization of account {}, and the credentials to that of {management}",
+                before.management
+            )));
+        }
+        if !self.enable_policy_types(&root).await? {
+            return Ok(Progress::pending(1, "AWS is enabling policies for the organization."));
+        }
+        let root = given(root.id, "the root's id")?;
+        let (top, children) = self.top_unit(&before, &root).await?;
+        let all = self.own_policies().await?;
+
+        // A template that has left the configuration keeps its last policies, for the leases that are still in it.
+        let plan: Plan = planned.clone().into_iter().chain(self.plan.clone()).collect();
+        let (mut units, mut repairs) = (BTreeMap::new(), Repairs::new());
+        for (name, policies) in &plan {
+            let known = before.units.get(name).map(|unit| unit.id.as_str());
+            let standing = children.iter().filter_map(|child| child.id()).find(|id| Some(*id) == known);
+            let mut changes = Repairs::new();
+            let id = match standing.map(String::from).or_else(|| named(&children, name)) {
+                Some(id) => id,
+                None => {
+                    changes.push(format!("Made the OU {name} again, as it was gone."));
+                    self.make_unit(&top, name).await?
+                }
+            };
+            self.enforce(name, &id, policies, &all, &mut changes).await?;
+            // A change that the configuration asked for is no drift.
+            if planned.get(name) == Some(policies) {
+                repairs.append(&mut changes);
+            }
+            let stamp = |policy: &Policy| PolicyStamp { name: policy.name.clone(), sha256: digest(&policy.body) };
+            units.insert(name.clone(), Unit { id, policies: policies.iter().map(stamp).collect() });
+        }
+        let layout = Layout { management, root, top, units };
+        if layout != before || plan != planned {
+            notes.put(LAYOUT, &layout).await?;
+            notes.put(PLAN, &plan).await?;
+        }
+        Ok(Progress::Done(repairs))
+    }
+
+    async fn management_account(&self) -> Result<String> {
+        let client = &self.organizations.client;
+        let (described, caller) = tokio::try_join!(
+            patiently("organizations:DescribeOrganization", || client.describe_organization().send()),
+            async { self.sts.get_caller_identity().send().await.during("sts:GetCallerIdentity") },
+        )?;
+        let organization = given(described.organization, "the organization")?;
+        let management = given(organization.master_account_id, "the management account")?;
+        let caller = given(caller.account, "the caller's account")?;
+        if caller != management {
+            return Err(CloudError::Refused(format!(
+                "sandlot is acting in account {caller}; set aws.role_arn to a role in the management account, {management}"
+            )));
+        }
+        if organization.feature_set != Some(OrganizationFeatureSet::All) {
+            return Err(CloudError::Refused("guardrails need all features of AWS Organizations; enable them".into()));
+        }
+        Ok(management)
+    }
+
+    async fn root(&self) -> Result<Root> {
+        let roots = listing!("organizations:ListRoots", self.organizations.client.list_roots(), roots).await?;
+        given(roots.into_iter().next(), "the organization's root")
+    }
+
+    /// Enabling a type restricts nobody: AWS attaches a policy that allows everything throughout.
+    async fn enable_policy_types(&self, root: &Root) -> Result<bool> {
+        for kind in [PolicyType::ServiceControlPolicy, PolicyType::ResourceControlPolicy] {
+            let summary = root.policy_types().iter().find(|summary| summary.r#type() == Some(&kind));
+            match summary.and_then(|summary| summary.status()) {
+                Some(PolicyTypeStatus::Enabled) => continue,
+                Some(_) => {}
+                None => {
+                    let request = self.organizations.client.enable_policy_type().set_root_id(root.id.clone());
+                    let send = || request.clone().policy_type(kind.clone()).send();
+                    let enabled = self.organizations.write("organizations:EnablePolicyType", send).await;
+                    enabled.unless("PolicyTypeAlreadyEnabled")?;
+                }
+            }
+            return Ok(false);
+        }
+        Ok(true)
+    }
+
+    /// sandlot's own OU, and those in it.
+    async fn top_unit(&self, before: &Layout, root: &str) -> Result<(String, Vec<OrganizationalUnit>)> {
+        if !before.top.is_empty()
+            && let Some(children) = self.units_in(&before.top).await?
+        {
+            return Ok((before.top.clone(), children));
+        }
+        let parent = self.config.parent_ou.as_deref().unwrap_or(root);
+        let siblings = self.units_in(parent).await?;
+        let missing = || CloudError::Refused(format!("the organization has no OU {parent}; correct aws.parent_ou"));
+        let top = match named(&siblings.ok_or_else(missing)?, &self.prefix()) {
+            Some(top) => top,
+            None => self.make_unit(parent, &self.prefix()).await?,
+        };
+        let children = self.units_in(&top).await?.unwrap_or_default();
+        Ok((top, children))
+    }
+
+    async fn units_in(&self, parent: &str) -> Result<Option<Vec<OrganizationalUnit>>> {
+        let request = self.organizations.client.list_organizational_units_for_parent().parent_id(parent);
+        let units = listing!("organizations:ListOrganizationalUnitsForParent", request.clone(), organizational_units);
+        Ok(units.await.unless("ParentNotFound")?)
+    }
+
+    async fn make_unit(&self, parent: &str, name: &str) -> Result<String> {
+        let request = self.organizations.client.create_organizational_unit().parent_id(parent).name(name);
+        let made = self.organizations.write("organizations:CreateOrganizationalUnit", || request.clone().send()).await;
+        let id = match made.unless("DuplicateOrganizationalUnit")? {
+            Some(reply) => reply.organizational_unit.and_then(|unit| unit.id),
+            None => named(&self.units_in(parent).await?.unwrap_or_default(), name),
+        };
+        given(id, "the new OU")
+    }
+
+    /// The ids of this installation's policies, by name.
+    async fn own_policies(&self) -> Result<BTreeMap<String, String>> {
+        let of = |kind: PolicyType| async move {
+            let request = self.organizations.client.list_policies().filter(kind);
+            listing!("organizations:ListPolicies", request.clone(), policies).await
+        };
+        let (scps, rcps) =
+            tokio::try_join!(of(PolicyType::ServiceControlPolicy), of(PolicyType::ResourceControlPolicy))?;
+        Ok(self.own(scps.iter().chain(&rcps)))
+    }
+
+    fn own<'a>(&self, policies: impl Iterator<Item = &'a PolicySummary>) -> BTreeMap<String, String> {
+        let prefix = format!("{}-", self.prefix());
+        let named = policies.filter_map(|policy| policy.name.clone().zip(policy.id.clone()));
+        named.filter(|(name, _)| name.starts_with(&prefix)).collect()
+    }
+
+    /// Attaches what is wanted before it detaches the rest, so that the OU is never open. Policies that others have
+    /// attached stay.
+    async fn enforce(
+        &self,
+        unit: &str,
+        target: &str,
+        wanted: &[Policy],
+        all: &BTreeMap<String, String>,
+        changes: &mut Repairs,
+    ) -> Result<()> {
+        let (organizations, client) = (&self.organizations, &self.organizations.client);
+        let of = |kind: PolicyType| async move {
+            let request = client.list_policies_for_target().target_id(target).filter(kind);
+            listing!("organizations:ListPoliciesForTarget", request.clone(), policies).await
+        };
+        let (scps, rcps) =
+            tokio::try_join!(of(PolicyType::ServiceControlPolicy), of(PolicyType::ResourceControlPolicy))?;
+        // sandlot's policies only deny, so with no other there even the cleaner could do nothing.
+        if self.own(scps.iter()).len() == scps.len() {
+            self.attach(FULL_ACCESS, target).await?;
+            changes.push(format!("Attached FullAWSAccess to the OU {unit} again."));
+        }
+        let mut attached = self.own(scps.iter().chain(&rcps));
+        for policy in wanted {
+            let id = match all.get(&policy.name) {
+                Some(id) => {
+                    if self.rewrite(id, policy).await? {
+                        changes.push(format!("Restored the text of the policy {}.", policy.name));
+                    }
+                    id.clone()
+                }
+                None => self.make_policy(policy).await?,
+            };
+            if attached.remove(&policy.name).is_none() {
+                self.attach(&id, target).await?;
+                changes.push(format!("Attached the policy {} to the OU {unit} again.", policy.name));
+            }
+        }
+        for (name, id) in attached {
+            let detach = || client.detach_policy().policy_id(&id).target_id(target).send();
+            organizations.write("organizations:DetachPolicy", detach).await.unless("PolicyNotAttached")?;
+            changes.push(format!("Detached the policy {name} from the OU {unit}."));
+            if name.starts_with(&format!("{}-{unit}.", self.prefix())) {
+                let delete = || client.delete_policy().policy_id(&id).send();
+                let deleted = organizations.write("organizations:DeletePolicy", delete).await;
+                deleted.unless("PolicyNotFound").unless("PolicyInUse")?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn make_policy(&self, policy: &Policy) -> Result<String> {
+        let request = (self.organizations.client.create_policy())
+            .name(&policy.name)
+            .description("Written by sandlot, which undoes any change.")
+            .r#type(policy.kind.as_str().into())
+            .content(&policy.body);
+        let made = self.organizations.write("organizations:CreatePolicy", || request.clone().send()).await;
+        let id = match made.unless("DuplicatePolicy")? {
+            Some(reply) => reply.policy.and_then(|policy| policy.policy_summary?.id),
+            None => self.own_policies().await?.remove(&policy.name),
+        };
+        given(id, "the new policy")
+    }
+
+    /// Says whether the text differed.
+    async fn rewrite(&self, id: &str, policy: &Policy) -> Result<bool> {
+        let client = &self.organizations.client;
+        let reply = patiently("organizations:DescribePolicy", || client.describe_policy().policy_id(id).send()).await?;
+        let content = reply.policy.and_then(|policy| policy.content).unwrap_or_default();
+        let differs = serde_json::from_str::<Value>(&content).ok() != serde_json::from_str(&policy.body).ok();
+        if differs {
+            let update = || client.update_policy().policy_id(id).content(&policy.body).send();
+            self.organizations.write("organizations:UpdatePolicy", update).await?;
+        }
+        Ok(differs)
+    }
+
+    async fn attach(&self, policy: &str, target: &str) -> Result<()> {
+        let attach = || self.organizations.client.attach_policy().policy_id(policy).target_id(target).send();
+        self.organizations.write("organizations:AttachPolicy", attach).await.unless("DuplicatePolicyAttachment")?;
+        Ok(())
+    }
+}
+
+fn named(units: &[OrganizationalUnit], name: &str) -> Option<String> {
+    units.iter().find(|unit| unit.name() == Some(name))?.id.clone()
+}

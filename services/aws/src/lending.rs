@@ -1,0 +1,128 @@
+//! Letting a tenant in, and shutting them out.
+
+use jiff::Timestamp;
+use sandlot_core::{
+    Span,
+    cloud::{CloudError, Loan, Progress, Repairs, Result, Site},
+    report::Handover,
+};
+use sandlot_nuke::tags;
+use serde_json::Value;
+
+use crate::{
+    AwsCloud,
+    failure::{During, given},
+    layout::{PARKED, unit_of},
+    member::{REGIONS, SESSION_NAME},
+    organizations::Urgency,
+    ownership::{Place, Record, TAGGED},
+    roles::{Roles, role_arn},
+    sessions::{LONGEST, signing_keys},
+};
+
+/// A note: when the tenant's role was first refused.
+pub const DENIED_SINCE: &str = "denied_since";
+/// How long a move or a role is given to reach all of AWS.
+const PROPAGATION: Span = Span::minutes(10);
+
+impl AwsCloud {
+    pub(crate) async fn let_in(&self, site: &Site, loan: &Loan) -> Result<Progress<Handover>> {
+        let mut record = self.held_by(site, Some(&loan.lease.id)).await?;
+        let policies = record.layout.unit(&unit_of(&loan.lease.template))?.policies.clone();
+        let identity = role_arn(&site.id, &Roles::claim(site, &loan.lease.id).await?.tenant());
+        self.open(site, &mut record, loan).await?;
+        let keys = match self.probe(site, &identity).await? {
+            Progress::Done(keys) => keys,
+            Progress::Pending { after, note } => return Ok(Progress::Pending { after, note }),
+        };
+        Ok(match self.deploy(site, loan, keys).await? {
+            Progress::Done(outputs) => Progress::Done(Handover { identity, policies, outputs }),
+            Progress::Pending { after, note } => Progress::Pending { after, note },
+        })
+    }
+
+    pub(crate) async fn align(&self, site: &Site, loan: &Loan) -> Result<Repairs> {
+        let mut record = self.record(site).await?;
+        self.check_marks(site, &record)?;
+        if let Err(taken) = record.check_place() {
+            // No guardrails bind the tenant there.
+            self.revoke(site, &loan.barred, false).await?;
+            return Err(taken);
+        }
+        record.check_lease(site, Some(&loan.lease.id)).await?;
+        self.readmit(site).await?;
+        let (unit, management) = (unit_of(&loan.lease.template), record.layout.management.clone());
+        let strayed = !record.is_in(&unit);
+        let moved = strayed.then(|| format!("Moved account {} back to the OU {unit} from {}.", site.id, record.parent));
+        // Neither waits for the other: a billing outage must not keep a barred visitor in.
+        let (budget, roles) =
+            tokio::join!(self.open(site, &mut record, loan), self.keep_roles(site, &management, &loan.barred));
+        Ok(moved.into_iter().chain(budget?).chain(roles?).chain(self.resume(site).await?.abandoned).collect())
+    }
+
+    /// Puts the lease's budget, tags and guardrails in place. Nobody has credentials before all three are, so they
+    /// need not wait for each other. Gives the budget's drift.
+    pub(crate) async fn open(&self, site: &Site, record: &mut Record, loan: &Loan) -> Result<Option<String>> {
+        let management = record.layout.management.clone();
+        let (drift, placed) = tokio::join!(self.keep_budget(site, &management, loan), async {
+            self.label(site, record, loan).await?;
+            self.place_in(site, record, &unit_of(&loan.lease.template), Urgency::Urgent).await
+        });
+        placed.and(drift)
+    }
+
+    /// The expiry in the tag only ever rises, so that it outlives a database that has been put back in time.
+    async fn label(&self, site: &Site, record: &Record, loan: &Loan) -> Result<()> {
+        let lease = &loan.lease.id;
+        let tagged = record.tag(tags::EXPIRES).and_then(|time| time.parse::<Timestamp>().ok());
+        if record.tag(tags::LEASE).is_none() || tagged.is_none_or(|time| time.as_second() < loan.expires_at.as_second())
+        {
+            let expires = format!("{:.0}", loan.expires_at);
+            self.organizations.tag(site, &[(tags::LEASE, lease), (tags::EXPIRES, &expires)]).await?;
+        }
+        site.notes.put(REGIONS, &self.regions_used(site, loan).await?).await?;
+        site.notes.put(TAGGED, lease).await
+    }
+
+    /// Makes a call as the tenant that `parked` denies, and gives the keys that it worked with.
+    pub(crate) async fn probe(&self, site: &Site, role: &str) -> Result<Progress<aws_credential_types::Credentials>> {
+        let tried = async {
+            let keys = self.assume(role, SESSION_NAME, Timestamp::now() + LONGEST).await?.map(signing_keys);
+            if let Some(keys) = &keys {
+                self.iam_as(keys.clone()).list_account_aliases().send().await.during("iam:ListAccountAliases")?;
+            }
+            Ok::<_, crate::failure::Failure>(keys)
+        };
+        match tried.await {
+            Ok(keys) => given(keys, "credentials").map(Progress::Done),
+            Err(failure) if failure.is_denial() => await_access(site, &failure.to_string()).await,
+            Err(failure) => Err(failure.into()),
+        }
+    }
+
+    /// Access must end even where the records disagree, as far as that can be done without reaching outside.
+    pub(crate) async fn park(&self, site: &Site, loan: &Loan) -> Result<()> {
+        let mut record = self.record(site).await?;
+        if record.place() != Place::Ours {
+            self.check_marks(site, &record)?;
+        }
+        // Each layer is tried, whatever becomes of the other.
+        let (revoked, parked) = tokio::join!(self.revoke(site, &loan.barred, false), async {
+            record.check_place()?;
+            self.place_in(site, &mut record, PARKED, Urgency::Urgent).await
+        });
+        parked.and(revoked)?;
+        site.notes.write(DENIED_SINCE, Value::Null).await
+    }
+}
+
+/// Waits out a denial that may only mean that a change has not spread yet.
+pub async fn await_access<T>(site: &Site, denial: &str) -> Result<Progress<T>> {
+    let now = Timestamp::now();
+    let since = site.notes.get(DENIED_SINCE).await?.unwrap_or(now);
+    site.notes.put(DENIED_SINCE, &since).await?;
+    if now > since + PROPAGATION {
+        return Err(CloudError::Refused(format!("the tenant's role does not work in account {}: {denial}", site.id)));
+    }
+    Ok(Progress::pending(1, "Waiting for AWS to let the tenant's role in."))
+}

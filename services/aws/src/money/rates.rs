@@ -1,0 +1,126 @@
+//! For each kind of running thing: what to ask the price list, and what to assume where it has no answer.
+//!
+//! The assumed figures are near the list prices of us-east-1.
+
+use sandlot_core::Money;
+use sandlot_nuke::Running;
+
+use super::{prices::Query, sizes};
+
+const HOURS_IN_A_MONTH: f64 = 730.0;
+const HOURLY: &[&str] = &["hr", "hour", "shardhour"];
+const MONTHLY: &[&str] = &["gb-mo"];
+
+pub struct Rate {
+    pub query: Option<Query>,
+    /// The price of a unit, where the list has none.
+    assumed: f64,
+    /// How many units an hour uses.
+    units: f64,
+    /// Dollars an hour on top.
+    extra: f64,
+}
+
+impl Rate {
+    /// `home` stands in for the region of what has none.
+    pub fn of(item: &Running, home: &str) -> Self {
+        let region = if item.resource.region == "global" { home } else { &item.resource.region };
+        let size = item.size.as_deref().unwrap_or_default();
+        let feature = |name: &str| item.traits.get(name).map_or("", String::as_str);
+        let number = |name: &str| feature(name).parse::<f64>().ok();
+        let query = |service, usage, units, filters: &[(&'static str, &str)]| {
+            let filters = filters.iter().copied().chain([("regionCode", region)]);
+            Some(Query { service, usage, units, filters: filters.map(|(field, value)| (field, value.into())).collect() })
+        };
+        let each = |query, assumed| Self { query, assumed, units: item.count, extra: 0.0 };
+        let machine = |service, filters: &[(&'static str, &str)]| {
+            let query = query(service, "", HOURLY, filters).filter(|_| !size.is_empty());
+            each(query, item.hourly.filter(|_| size.is_empty()).unwrap_or_else(|| sizes::guess(size)))
+        };
+        let flat = |service, usage, filter, assumed| each(query(service, usage, HOURLY, &[filter]), assumed);
+        let stored = |query, assumed| {
+            Self { units: item.count * item.gb.unwrap_or(1.0) / HOURS_IN_A_MONTH, ..each(query, assumed) }
+        };
+        let family = |name| ("productFamily", name);
+        let by_type = ("instanceType", size);
+        match item.kind.as_str() {
+            "instance" => {
+                let (system, software) = platform(feature("platform"));
+                let shared = [("tenancy", "Shared"), ("capacitystatus", "Used")];
+                let image = [by_type, ("operatingSystem", system), ("preInstalledSw", software)];
+                machine("AmazonEC2", &[&image[..], &shared].concat())
+            }
+            "database" if size == "db.serverless" => each(None, 0.12),
+            "database" => {
+                let doubled = feature("multi_az") == "true";
+                let deployment = ("deploymentOption", if doubled { "Multi-AZ" } else { "Single-AZ" });
+                let rate = match feature("engine") {
+                    "docdb" => machine("AmazonDocDB", &[by_type]),
+                    "neptune" => machine("AmazonNeptune", &[by_type]),
+                    engine => machine("AmazonRDS", &[&[by_type, deployment][..], &database(engine)].concat()),
+                };
+                Self { assumed: rate.assumed * if doubled { 2.0 } else { 1.0 }, ..rate }
+            }
+            "cache" => machine("AmazonElastiCache", &[by_type]),
+            "search" => machine("AmazonES", &[by_type]),
+            "warehouse" => machine("AmazonRedshift", &[by_type]),
+            "notebook" | "ml_endpoint" | "ml_job" => machine("AmazonSageMaker", &[("instanceName", size)]),
+            "volume" => {
+                let query = query("AmazonEC2", "", MONTHLY, &[family("Storage"), ("volumeApiName", size)]);
+                let iops = number("iops").filter(|_| size.starts_with("io")).unwrap_or(0.0);
+                Self { extra: item.count * iops * 0.065 / HOURS_IN_A_MONTH, ..stored(query, 0.10) }
+            }
+            "snapshot" => stored(query("AmazonEC2", "EBS:SnapshotUsage", MONTHLY, &[family("Storage Snapshot")]), 0.05),
+            "database_storage" => {
+                stored(query("AmazonRDS", "RDS:GP3-Storage", MONTHLY, &[family("Database Storage")]), 0.115)
+            }
+            "nat_gateway" => flat("AmazonEC2", "NatGateway-Hours", family("NAT Gateway"), 0.045),
+            "address" => flat("AmazonVPC", "PublicIPv4:InUseAddress", ("group", "VPCPublicIPv4Address"), 0.005),
+            "load_balancer" => flat("AWSELB", "LoadBalancerUsage", family("Load Balancer-Application"), 0.025),
+            "vpc_endpoint" => flat("AmazonVPC", "VpcEndpoint-Hours", family("VpcEndpoint"), 0.01),
+            "kubernetes" => flat("AmazonEKS", "AmazonEKS-Hours:perCluster", family("Compute"), 0.10),
+            "stream" => flat("AmazonKinesis", "Storage-ShardHour", family("Kinesis Streams"), 0.015),
+            "container" => {
+                let (cpus, gb) = (number("cpu").unwrap_or(1024.0) / 1024.0, number("memory").unwrap_or(2048.0) / 1024.0);
+                each(None, cpus * 0.0405 + gb * 0.0045)
+            }
+            _ => each(None, item.hourly.unwrap_or_else(|| sizes::guess(size))),
+        }
+    }
+
+    /// Never zero for something that runs.
+    pub fn hourly(&self, listed: Option<f64>) -> Money {
+        Money::from_f64(listed.unwrap_or(self.assumed) * self.units + self.extra).max(Money::from_micros(1))
+    }
+}
+
+/// The price list's operating system and licensed software, from EC2's `PlatformDetails`.
+fn platform(details: &str) -> (&'static str, &'static str) {
+    let pick = |names: &[(&str, &'static str)], plain| {
+        names.iter().find(|(mark, _)| details.contains(mark)).map_or(plain, |(_, name)| *name)
+    };
+    let systems = [("Windows", "Windows"), ("Red Hat", "RHEL"), ("SUSE", "SUSE"), ("Ubuntu Pro", "Ubuntu Pro")];
+    let editions = [("Server Enterprise", "SQL Ent"), ("Server Standard", "SQL Std"), ("Server Web", "SQL Web")];
+    (pick(&systems, "Linux"), pick(&editions, "NA"))
+}
+
+/// The price list's filters for one of RDS's engines.
+fn database(engine: &str) -> Vec<(&'static str, &'static str)> {
+    let names = [
+        ("aurora-postgresql", "Aurora PostgreSQL"),
+        ("aurora", "Aurora MySQL"),
+        ("postgres", "PostgreSQL"),
+        ("mariadb", "MariaDB"),
+        ("oracle", "Oracle"),
+        ("sqlserver", "SQL Server"),
+        ("db2", "Db2"),
+    ];
+    let name = names.iter().find(|(part, _)| engine.contains(part)).map_or("MySQL", |(_, name)| name);
+    let edition = match engine.strip_prefix("sqlserver-") {
+        Some("ex") => Some("Express"),
+        Some("web") => Some("Web"),
+        Some("se") => Some("Standard"),
+        _ => None,
+    };
+    [("databaseEngine", name)].into_iter().chain(edition.map(|edition| ("databaseEdition", edition))).collect()
+}

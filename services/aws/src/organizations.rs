@@ -1,0 +1,181 @@
+//! AWS Organizations, at the pace that it allows.
+//!
+//! Writes go one at a time, as AWS refuses concurrent changes. The calls that every lease makes wait their turn for a
+//! token, at AWS's published rates. Rarer ones back off when they are throttled.
+
+use std::{collections::BTreeMap, error::Error, num::NonZeroU32, time::Duration};
+
+use aws_config::{SdkConfig, retry::RetryConfig};
+use aws_sdk_organizations::{
+    Client,
+    error::{ProvideErrorMetadata, SdkError},
+    types::{Account, Tag},
+};
+use backon::{ExponentialBuilder, Retryable};
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use sandlot_core::cloud::{CloudError, Result, Site};
+use tokio::sync::Mutex;
+
+use crate::failure::{During, Failure, Unless, given, unbuilt};
+
+/// Every item of a listing. A page may be empty and still carry a token.
+macro_rules! listing {
+    ($action:literal, $request:expr, $items:ident $(, $pace:expr)?) => {
+        async {
+            let (mut items, mut token) = (Vec::new(), None);
+            loop {
+                let request = $request.set_next_token(token.clone());
+                let send = || async {
+                    $($pace.turn().await;)?
+                    request.clone().send().await
+                };
+                let page = $crate::organizations::patiently($action, send).await?;
+                items.extend(page.$items.unwrap_or_default());
+                match page.next_token.filter(|next| !next.is_empty() && Some(next) != token.as_ref()) {
+                    None => break Ok::<_, $crate::failure::Failure>(items),
+                    next => token = next,
+                }
+            }
+        }
+    };
+}
+pub(crate) use listing;
+
+/// Makes a call that is safe to repeat, through throttling and other passing faults.
+pub async fn patiently<T, E, F>(action: &'static str, send: impl Fn() -> F) -> Result<T, Failure>
+where
+    E: ProvideErrorMetadata + Error + 'static,
+    F: Future<Output = Result<T, SdkError<E>>>,
+{
+    let delays = ExponentialBuilder::new()
+        .with_min_delay(Duration::from_millis(100))
+        .with_max_delay(Duration::from_secs(2))
+        .with_max_times(7)
+        .with_jitter();
+    (|| async { send().await.during(action) }).retry(delays).when(Failure::is_transient).await
+}
+
+/// A token bucket that serves callers in the order in which they came.
+struct Pace(Mutex<DefaultDirectRateLimiter>);
+
+impl Pace {
+    fn new(per_second: u32, burst: u32) -> Self {
+        let [per_second, burst] = [per_second, burst].map(|count| NonZeroU32::new(count).unwrap_or(NonZeroU32::MIN));
+        Self(Mutex::new(RateLimiter::direct(Quota::per_second(per_second).allow_burst(burst))))
+    }
+
+    async fn turn(&self) {
+        self.0.lock().await.until_ready().await;
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Urgency {
+    /// Somebody gains or loses access by it.
+    Urgent,
+    Routine,
+}
+
+pub struct Organizations {
+    /// It makes no retries of its own, as a second CreateAccount is not a repeat of the first.
+    pub client: Client,
+    writing: Mutex<()>,
+    /// Lets only one routine move into the line for tokens, so that urgent ones pass all the others.
+    routine: Mutex<()>,
+    moves: Pace,
+    taggings: Pace,
+    untaggings: Pace,
+    parent_listings: Pace,
+    tag_listings: Pace,
+}
+
+impl Organizations {
+    pub fn new(sdk: &SdkConfig) -> Self {
+        Self {
+            client: Client::new(&sdk.to_builder().retry_config(RetryConfig::disabled()).build()),
+            writing: Mutex::default(),
+            routine: Mutex::default(),
+            moves: Pace::new(2, 3),
+            taggings: Pace::new(4, 6),
+            untaggings: Pace::new(4, 6),
+            parent_listings: Pace::new(5, 8),
+            tag_listings: Pace::new(10, 15),
+        }
+    }
+
+    /// Sends a write once no other is under way.
+    pub async fn alone<T>(&self, write: impl Future<Output = T>) -> T {
+        let _writing = self.writing.lock().await;
+        write.await
+    }
+
+    /// Makes a write that is safe to repeat.
+    pub async fn write<T, E, F>(&self, action: &'static str, send: impl Fn() -> F) -> Result<T, Failure>
+    where
+        E: ProvideErrorMetadata + Error + 'static,
+        F: Future<Output = Result<T, SdkError<E>>>,
+    {
+        patiently(action, || self.alone(send())).await
+    }
+
+    /// `None` if it is not in the organization.
+    pub async fn account(&self, id: &str) -> Result<Option<Account>> {
+        let reply = patiently("organizations:DescribeAccount", || self.client.describe_account().account_id(id).send());
+        Ok(reply.await.unless("AccountNotFound")?.and_then(|reply| reply.account))
+    }
+
+    pub async fn parent(&self, id: &str) -> Result<Option<String>, Failure> {
+        let request = self.client.list_parents().child_id(id);
+        let parents = listing!("organizations:ListParents", request.clone(), parents, self.parent_listings).await?;
+        Ok(parents.into_iter().find_map(|parent| parent.id))
+    }
+
+    pub async fn tags(&self, id: &str) -> Result<BTreeMap<String, String>, Failure> {
+        let request = self.client.list_tags_for_resource().resource_id(id);
+        let tags = listing!("organizations:ListTagsForResource", request.clone(), tags, self.tag_listings).await?;
+        Ok(tags.into_iter().map(|tag| (tag.key, tag.value)).collect())
+    }
+
+    pub async fn tag(&self, site: &Site, tags: &[(&str, &str)]) -> Result<()> {
+        let request = self.client.tag_resource().resource_id(&site.id).set_tags(Some(tag_list(tags)?));
+        self.taggings.turn().await;
+        still_held(site)?;
+        self.write("organizations:TagResource", || request.clone().send()).await?;
+        Ok(())
+    }
+
+    pub async fn untag(&self, site: &Site, keys: &[&str]) -> Result<()> {
+        let keys = keys.iter().map(ToString::to_string).collect();
+        let request = self.client.untag_resource().resource_id(&site.id).set_tag_keys(Some(keys));
+        self.untaggings.turn().await;
+        still_held(site)?;
+        self.write("organizations:UntagResource", || request.clone().send()).await?;
+        Ok(())
+    }
+
+    /// Moves the account only if it is still in `from`, where its ownership was checked.
+    pub async fn relocate(&self, site: &Site, from: &str, to: &str, urgency: Urgency) -> Result<()> {
+        if from == to {
+            return Ok(());
+        }
+        let _routine = if urgency == Urgency::Routine { Some(self.routine.lock().await) } else { None };
+        self.moves.turn().await;
+        still_held(site)?;
+        let request = self.client.move_account().account_id(&site.id).source_parent_id(from).destination_parent_id(to);
+        let moved = self.write("organizations:MoveAccount", || request.clone().send()).await;
+        // A repeat after a lost reply finds the account gone from its source.
+        let unsure = moved.unless("DuplicateAccount").unless("SourceParentNotFound")?.is_none();
+        if unsure && given(self.parent(&site.id).await?, "the account's OU")? != to {
+            return Err(CloudError::Transient(format!("account {} was moved by somebody else just now", site.id)));
+        }
+        Ok(())
+    }
+}
+
+pub fn tag_list(tags: &[(&str, &str)]) -> Result<Vec<Tag>> {
+    tags.iter().map(|(key, value)| Tag::builder().key(*key).value(*value).build().map_err(unbuilt)).collect()
+}
+
+pub fn still_held(site: &Site) -> Result<()> {
+    if site.notes.is_held() { Ok(()) } else { Err(CloudError::Transient("another worker has taken over".into())) }
+}

@@ -1,0 +1,138 @@
+//! Emptying an account: the last checks, the `cleaning` step around the cleaner, and tidying up after it.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use sandlot_core::{
+    Lease, Span,
+    cloud::{CloudError, Result, Site, Tally},
+    lease::StopReason,
+    report::{Inventory, WipeReport},
+};
+use sandlot_nuke::{Claim, Event, Report, RootAccess, Standing, WipeOptions, WipeTarget, tags};
+use serde_json::Value;
+
+use crate::{
+    AwsCloud,
+    failure::from_cleaner,
+    freezing::STOPPED,
+    layout::{CLEANING, PARKED},
+    lending::DENIED_SINCE,
+    member::REGIONS,
+    money::BUDGET,
+    organizations::Urgency,
+    ownership::{Place, Record, TAGGED},
+    reports::{finding, gap, resource},
+    roles::Roles,
+};
+
+/// More than replicas' clocks differ by.
+const CLOCK_SLACK: Span = Span::minutes(1);
+
+impl AwsCloud {
+    pub(crate) async fn list_contents(&self, site: &Site) -> Result<Inventory> {
+        let record = self.record(site).await?;
+        if record.place() != Place::Intake {
+            self.check_marks(site, &record)?;
+            record.check_place()?;
+        }
+        let (cleaner, scope) = (self.cleaner(site).await, self.scope(site).await?);
+        let report = sandlot_nuke::scan(&cleaner, &scope).await.map_err(from_cleaner)?;
+        let all = report.found.iter().chain(report.stuck.iter().map(|stuck| &stuck.resource));
+        let resources = all.map(resource).collect::<std::collections::BTreeSet<_>>().into_iter().collect();
+        Ok(Inventory { resources, unknown: report.unknown.iter().map(gap).collect() })
+    }
+
+    pub(crate) async fn empty(&self, site: &Site, lease: Option<&Lease>, found: Tally) -> Result<WipeReport> {
+        let mut record = self.held_by(site, lease.map(|lease| lease.id.as_str())).await?;
+        let target = self.target(&record, lease)?;
+        if !record.is_in(CLEANING) {
+            self.place_in(site, &mut record, PARKED, Urgency::Urgent).await?;
+            self.revoke(site, &Default::default(), true).await?;
+            if self.disarm(site).await? {
+                self.place_in(site, &mut record, CLEANING, Urgency::Routine).await?;
+            }
+        }
+
+        let options = WipeOptions {
+            root: Some(RootAccess::new(&self.sdk)),
+            observer: Some(Arc::new(move |event: Event<'_>| {
+                if let Event::Found(item) = event {
+                    found(resource(item));
+                }
+            })),
+            ..WipeOptions::default()
+        };
+        let (cleaner, scope) = (self.cleaner(site).await, self.scope(site).await?);
+        let wiped = sandlot_nuke::wipe(&cleaner, &target, &scope, options).await.map_err(from_cleaner)?;
+        let report = report(&wiped, Roles::read(site).await?);
+
+        // Deletes that are under way may still need the tenant's roles.
+        if report.pending.is_empty() {
+            self.place_in(site, &mut record, PARKED, Urgency::Routine).await?;
+        }
+        if report.is_clean() {
+            self.release(site, &record, lease).await?;
+        }
+        Ok(report)
+    }
+
+    /// `record` has been checked against the lease.
+    fn target(&self, record: &Record, lease: Option<&Lease>) -> Result<WipeTarget> {
+        // A database that was put back in time has forgotten an extension, which the tag remembers.
+        let expired = lease.and_then(|lease| lease.stop.as_ref()).filter(|stop| stop.reason == StopReason::Expired);
+        let promised = record.tag(tags::EXPIRES).and_then(|time| time.parse::<Timestamp>().ok());
+        if let Some((stop, promised)) = expired.zip(promised)
+            && promised > Timestamp::now().max(stop.at + CLOCK_SLACK)
+        {
+            return Err(record.mismatch(&format!(
+                "is tagged as lent until {promised}, though its lease expired at {:.0}; if the database is right, \
+                 remove the tag {}",
+                stop.at,
+                tags::EXPIRES
+            )));
+        }
+        let claim = Claim { installation: Some(&self.context.installation), lease: record.tag(tags::LEASE) };
+        let standing = Standing::from_tags(&record.id, &record.layout.management, record.tags.clone());
+        let target = standing.and_then(|standing| standing.into_target(claim));
+        target.map_err(|refusal| CloudError::Mismatch(refusal.to_string()))
+    }
+
+    /// Takes away all that was the lease's. Its roles were kept until now, since a key whose policy names only the
+    /// tenant's role could never be deleted without it.
+    async fn release(&self, site: &Site, record: &Record, lease: Option<&Lease>) -> Result<()> {
+        self.remove_roles(site).await?;
+        if let Some(lease) = lease {
+            self.remove_budget(&record.layout.management, &lease.id).await?;
+        }
+        for note in [BUDGET, STOPPED, REGIONS, DENIED_SINCE, TAGGED] {
+            site.notes.write(note, Value::Null).await?;
+        }
+        if record.tag(tags::LEASE).or(record.tag(tags::EXPIRES)).is_some() {
+            self.organizations.untag(site, &[tags::LEASE, tags::EXPIRES]).await?;
+        }
+        Ok(())
+    }
+}
+
+fn report(wiped: &Report, roles: Option<Roles>) -> WipeReport {
+    let own: Vec<_> = roles.iter().flat_map(Roles::names).collect();
+    let kept = wiped.kept.iter().filter(|kept| !own.iter().any(|name| kept.resource.id.contains(name)));
+    let mut report = WipeReport {
+        removed: wiped.removed.iter().map(resource).collect(),
+        kept: kept.map(finding).collect(),
+        pending: wiped.pending.iter().map(finding).collect(),
+        stuck: wiped.stuck.iter().map(finding).collect(),
+        unknown: wiped.unknown.iter().map(gap).collect(),
+        out_of_scope: wiped.out_of_scope.iter().map(gap).collect(),
+        proof: String::new(),
+    };
+    if report.is_clean() {
+        report.proof = format!(
+            "After the last delete, every type in sandlot's catalog was listed in each enabled region ({}), and \
+             nothing of the tenant's was found.",
+            wiped.regions.join(", ")
+        );
+    }
+    report
+}
