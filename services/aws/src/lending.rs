@@ -1,17 +1,18 @@
 //! Letting a tenant in, and shutting them out.
 
+use futures::future::join_all;
 use jiff::Timestamp;
 use sandlot_core::{
-    Span,
+    Span, Tier,
     cloud::{CloudError, Loan, Progress, Repairs, Result, Site},
     report::Handover,
 };
 use sandlot_nuke::tags;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     AwsCloud,
-    failure::{During, given},
+    failure::{During, Failure, from_call, given},
     layout::{PARKED, unit_of},
     member::{REGIONS, SESSION_NAME},
     organizations::Urgency,
@@ -30,7 +31,7 @@ impl AwsCloud {
         let mut record = self.held_by(site, Some(&loan.lease.id)).await?;
         let policies = record.layout.unit(&unit_of(&loan.lease.template))?.policies.clone();
         let identity = role_arn(&site.id, &Roles::claim(site, &loan.lease.id).await?.tenant());
-        self.open(site, &mut record, loan).await?;
+        tokio::try_join!(self.open(site, &mut record, loan), self.block_internet(site, loan))?;
         let keys = match self.probe(site, &identity).await? {
             Progress::Done(keys) => keys,
             Progress::Pending { after, note } => return Ok(Progress::Pending { after, note }),
@@ -71,6 +72,27 @@ impl AwsCloud {
         placed.and(drift)
     }
 
+    /// The default VPC comes with an internet gateway, which no policy can take away. An agent is denied public
+    /// addresses in any case, so a refusal, as where the organization manages this setting, does not fail the lease.
+    /// The wipe puts the setting back.
+    async fn block_internet(&self, site: &Site, loan: &Loan) -> Result<()> {
+        if loan.lease.terms.tier != Tier::Agent {
+            return Ok(());
+        }
+        let cleaner = self.cleaner(site).await;
+        let block = self.regions_of(&loan.lease.template).iter().map(|region| {
+            let mode = json!({"InternetGatewayBlockMode": "block-bidirectional"});
+            cleaner.call("ec2", region, "ModifyVpcBlockPublicAccessOptions", mode)
+        });
+        for error in join_all(block).await.into_iter().filter_map(Result::err) {
+            if error.is_transient() {
+                return Err(from_call(error));
+            }
+            tracing::warn!(account = site.id, %error, "internet gateways could not be blocked");
+        }
+        Ok(())
+    }
+
     /// The expiry in the tag only ever rises, so that it outlives a database that has been put back in time.
     async fn label(&self, site: &Site, record: &Record, loan: &Loan) -> Result<()> {
         let lease = &loan.lease.id;
@@ -91,7 +113,7 @@ impl AwsCloud {
             if let Some(keys) = &keys {
                 self.iam_as(keys.clone()).list_account_aliases().send().await.during("iam:ListAccountAliases")?;
             }
-            Ok::<_, crate::failure::Failure>(keys)
+            Ok::<_, Failure>(keys)
         };
         match tried.await {
             Ok(keys) => given(keys, "credentials").map(Progress::Done),

@@ -59,7 +59,8 @@ pub struct AwsCloud {
     profile: Profile,
     /// By template.
     policies: BTreeMap<String, Policies>,
-    allows_bedrock: BTreeMap<String, bool>,
+    /// ARN patterns of what the organization keeps in sandboxes.
+    kept: Vec<String>,
     plan: Plan,
     /// With the management account's credentials.
     sdk: SdkConfig,
@@ -100,9 +101,6 @@ impl AwsCloud {
         let units = units.chain([(PARKED.into(), generator.parked()), (CLEANING.into(), generator.cleaning())]);
         let mut plan: Plan = units.map(|(unit, policies)| (unit.clone(), Policy::all(&prefix, &unit, policies))).collect();
         plan.insert(INTAKE.into(), Vec::new());
-        let allows_bedrock = policies.iter().map(|(name, policies)| {
-            (name.clone(), policies.describe().services.iter().any(|service| service.starts_with("bedrock")))
-        });
 
         let sdk = management_sdk(config.role_arn.as_deref()).await;
         let http = reqwest::Client::builder().timeout(CALL_TIMEOUT).build();
@@ -118,7 +116,7 @@ impl AwsCloud {
                 billing_interval: config.billing_interval,
                 fingerprint: digest(&serde_json::json!(plan).to_string()),
             },
-            allows_bedrock: allows_bedrock.collect(),
+            kept: [generator.trusted_role_arns(), &config.keep].concat(),
             organizations: Organizations::new(&sdk),
             sts: aws_sdk_sts::Client::new(&sdk),
             budgets: aws_sdk_budgets::Client::new(&sdk),
@@ -153,7 +151,7 @@ fn digest(text: &str) -> String {
 }
 
 /// Credentials from the standard places, exchanged for the role's if one is named.
-pub async fn management_sdk(role_arn: Option<&str>) -> SdkConfig {
+async fn management_sdk(role_arn: Option<&str>) -> SdkConfig {
     let sdk = aws_config::from_env()
         .region(Region::from_static(HOME_REGION))
         .retry_config(RetryConfig::standard().with_max_attempts(6).with_initial_backoff(Duration::from_millis(200)))

@@ -66,10 +66,8 @@ impl AwsCloud {
 
     /// All of the account but what is the organization's or sandlot's.
     pub(crate) async fn scope(&self, site: &Site) -> Result<Scope> {
-        let trusted = self.config.trusted_roles.iter().filter(|role| !role.starts_with("arn:"));
         let own = Roles::read(site).await?.into_iter().flat_map(|roles| roles.names());
-        let roles = trusted.cloned().chain(own).map(|name| role_arn(&site.id, &name));
-        let protected = roles.chain(self.config.keep.iter().cloned()).collect();
+        let protected = own.map(|name| role_arn(&site.id, &name)).chain(self.kept.iter().cloned()).collect();
         Ok(Scope { baseline: site.notes.get(BASELINE).await?, protected, ..Scope::default() })
     }
 

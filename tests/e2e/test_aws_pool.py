@@ -1,0 +1,192 @@
+"""Making, preparing, adopting and closing accounts, and blueprints."""
+
+import json
+
+import pytest
+
+from harness import messes
+from harness.process import until
+from harness.sandboxes import (
+    SMALL_POOL,
+    move,
+    place,
+    sandboxes,
+    strict_organization,
+    tag,
+    tags,
+    units,
+    wait_for_sandbox,
+)
+
+pytestmark = pytest.mark.one_database
+
+TEMPLATES = """
+[templates.backend]
+cloud = "aws"
+tier = "agent"
+max_budget = 100
+max_duration = "8h"
+blueprint = "backend"
+
+[templates.broken]
+cloud = "aws"
+max_budget = 100
+max_duration = "8h"
+blueprint = "broken.json"
+
+[templates.gpu]
+cloud = "aws"
+max_budget = 100
+max_duration = "8h"
+quotas = [{ service = "ec2", code = "L-DB2E81BA", value = 8 }]
+"""
+
+
+@pytest.fixture(scope="module")
+def server(module_serve, aws):
+    server = module_serve(SMALL_POOL + TEMPLATES, organization=strict_organization(aws), start=False)
+    template = json.dumps({"Resources": {"Jobs": {"Type": "AWS::SQS::Queue"}}})
+    (server.folder / "broken.json").write_text("\ufeff" + template)
+    server.start()
+    return server
+
+
+@pytest.fixture(scope="module")
+def admin(server):
+    return server.api("root@example.com", admin=True)
+
+
+def members(organization):
+    listed = organization("organizations").get_paginator("list_accounts").paginate().search("Accounts")
+    return [account for account in listed if account["Id"] != organization.management.id]
+
+
+def test_lost_replies_make_no_second_account_ou_or_policy(serve, aws):
+    organization = strict_organization(aws, creation_seconds=1.5)
+    writes = ("CreateAccount", "CreateOrganizationalUnit", "CreatePolicy", "AttachPolicy", "MoveAccount")
+    lost = [organization.fault(f"organizations:{write}", lose_reply=True, times=1) for write in writes]
+    organization.fault("organizations:List*", empty_pages=1)
+    server = serve(SMALL_POOL.replace("pool_size = 0", "pool_size = 1"), organization=organization)
+    until("the account is parked", 120, lambda: lost[-1].fired)
+    (account,) = members(organization)
+    until("it is entered", 60, lambda: organization.account(account["Id"]).calls())
+    assert all(fault.fired for fault in lost)
+    assert len(organization.calls("organizations:CreateAccount")) == 1
+    assert [sandbox["id"] for sandbox in sandboxes(server.api(admin=True))] == [account["Id"]]
+    assert sorted(units(organization)) == ["cleaning", "intake", "parked", "template-quick"]
+
+
+def test_a_refused_creation_says_why_and_passes_once_mended(serve, aws):
+    organization = strict_organization(aws, max_accounts=1)
+    server = serve(SMALL_POOL.replace("pool_size = 0", "pool_size = 1"), organization=organization)
+    admin = server.api(admin=True)
+
+    def says(words):
+        return until(words, 60, lambda: [one for one in sandboxes(admin) if words in (one["note"] or "")])[0]
+
+    key = says("Service Quotas")["key"]
+    organization.configure(max_accounts=5, creation_failure="INVALID_EMAIL")
+    admin.json("POST", f"/api/v1/admin/sandboxes/{key}", {"action": "retry"})
+    says("change aws.account_email")
+    organization.configure(creation_failure=None)
+    admin.json("POST", f"/api/v1/admin/sandboxes/{key}", {"action": "retry"})
+    until("the account is made", 60, lambda: len(members(organization)) == 1)
+
+
+def test_a_blueprint_is_deployed_as_the_tenant_before_hand_over(server):
+    ada = server.api()
+    lease = ada.lease(template="backend")
+    account, outputs = server.account(lease), lease["outputs"]
+    assert outputs["TableName"] in account("dynamodb").list_tables()["TableNames"]
+    assert outputs["BucketName"] in [bucket["Name"] for bucket in account("s3").list_buckets()["Buckets"]]
+    assert outputs["QueueUrl"] in account("sqs").list_queues()["QueueUrls"]
+    (created,) = account.calls("cloudformation:CreateStack")
+    assert "/sandlot-tenant-" in created.principal
+    assert "RoleARN" not in created.params
+    blocked = account.calls("ec2:ModifyVpcBlockPublicAccessOptions")
+    assert {call.params["InternetGatewayBlockMode"] for call in blocked} == {"block-bidirectional"}
+
+
+def test_a_failed_blueprint_fails_the_lease_with_its_first_cause(server):
+    ada, organization = server.api(), server.organization
+    event = {"StackId": "s", "EventId": "e", "StackName": "blueprint", "Timestamp": 0, "ResourceStatus": "CREATE_FAILED"}
+    events = [
+        event | {"LogicalResourceId": "Other", "ResourceStatusReason": "Resource creation cancelled"},
+        event | {"LogicalResourceId": "Jobs", "ResourceStatusReason": "The queue's name is taken"},
+    ]
+    tenant = "*/sandlot-tenant-*"
+    failed = ("blueprint", {"StackStatus": "CREATE_FAILED"})
+    with (
+        organization.fault("cloudformation:DescribeStacks", principal=tenant, after=1, amend=failed),
+        organization.fault("cloudformation:DescribeStackEvents", principal=tenant, reply={"StackEvents": events}),
+    ):
+        lease = ada.wait(ada.ask(template="broken"), "failed")
+    assert "Jobs: The queue's name is taken" in lease["stop"]["detail"]
+    assert "QueueUrls" not in server.account(lease)("sqs").list_queues()
+    assert place(organization, lease["sandbox_id"]) == "parked"
+
+
+def test_a_template_with_quotas_waits_until_they_are_granted(server, admin):
+    ada, organization = server.api(), server.organization
+    lease = ada.ask(template="gpu")
+    (waiting,) = until("it waits", 120, lambda: [one for one in sandboxes(admin) if "L-DB2E81BA" in (one["note"] or "")])
+    assert ada.show(lease)["state"] == "queued"
+    quotas, quota = organization.account(waiting["id"])("service-quotas"), {"ServiceCode": "ec2", "QuotaCode": "L-DB2E81BA"}
+    until("AWS grants it", 60, lambda: quotas.get_service_quota(**quota)["Quota"]["Value"] == 8)
+    admin.json("POST", f"/api/v1/admin/sandboxes/{waiting['id']}", {"action": "retry"})
+    assert ada.wait(lease, "active")["sandbox_id"] == waiting["id"]
+    assert len(organization.calls("service-quotas:RequestServiceQuotaIncrease")) == 1
+
+
+def test_an_account_is_adopted_only_from_intake_then_held_and_closed(server, admin):
+    organization = server.organization
+    offered, bystander = (organization.new_account(managed=False).fill([messes.queue]) for _ in range(2))
+    move(organization, offered.id, until("the OUs are made", 60, lambda: units(organization).get("intake")))
+    intake = "/api/v1/admin/intake/aws"
+    assert [one["id"] for one in until("it is offered", 60, lambda: admin.get(intake).json())] == [offered.id]
+    assert not admin.post(f"{intake}/{bystander.id}/preview").ok
+
+    preview = admin.json("POST", f"{intake}/{offered.id}/preview")
+    assert [resource["service"] for resource in preview["resources"]] == ["sqs"]
+    assert offered.untouched()
+    tag(organization, offered.id, "sandlot:installation", "another")
+    admin.json("POST", f"{intake}/{offered.id}/adopt", {"confirm": offered.id})
+    until("it is refused", 60, lambda: any("sandlot:installation" in (one["note"] or "") for one in sandboxes(admin)))
+    assert offered.untouched()
+
+    def order(action):
+        admin.json("POST", f"/api/v1/admin/sandboxes/{offered.id}", {"action": action, "reason": "a test"})
+
+    organization("organizations").untag_resource(ResourceId=offered.id, TagKeys=["sandlot:installation"])
+    order("retry")
+    wait_for_sandbox(admin, offered.id, "settling")
+    assert not offered.left()
+    assert place(organization, offered.id) == "parked"
+
+    order("hold")
+    until("the hold is marked", 60, lambda: "sandlot:hold" in tags(organization, offered.id))
+    order("lift_hold")
+    until("the mark is lifted", 60, lambda: "sandlot:hold" not in tags(organization, offered.id))
+    order("close")
+    wait_for_sandbox(admin, offered.id, "closed")
+    assert organization("organizations").describe_account(AccountId=offered.id)["Account"]["State"] != "ACTIVE"
+    assert bystander.untouched()
+    assert not bystander.calls()
+
+
+@pytest.mark.parametrize(
+    ("mistake", "named"),
+    [
+        ('aws.regions = ["us-east"]', "aws.regions"),
+        ('aws.account_email = "sandbox@example.com"', "aws.account_email"),
+        ('templates.quick.services = ["s4"]', "templates.quick.services"),
+        ('templates.quick.blueprint = "missing.yaml"', "templates.quick.blueprint"),
+        ('templates.quick.quotas = [{ service = "ec2", code = "GPUs", value = 8 }]', "templates.quick.quotas"),
+    ],
+)
+def test_a_mistake_is_refused_at_start_by_its_key(serve, mistake, named):
+    server = serve(mistake, start=False)
+    done = server.run("serve", check=False)
+    assert done.returncode
+    assert named in done.stderr
+    assert not server.organization.calls()

@@ -1,0 +1,121 @@
+"""Estimates, bills and freezes on AWS."""
+
+import pytest
+
+from harness import messes
+from harness.process import until
+from harness.sandboxes import SMALL_POOL, place, strict_organization, works
+
+pytestmark = pytest.mark.one_database
+
+CONFIG = """
+model_prices.house-model = { input = 2, output = 10 }
+
+[reconciler]
+round = "3s"
+
+[templates.quick]
+max_budget = 100000
+"""
+
+
+@pytest.fixture(scope="module")
+def server(module_serve, aws):
+    return module_serve(SMALL_POOL + CONFIG, organization=strict_organization(aws))
+
+
+@pytest.fixture(scope="module")
+def ada(server):
+    return server.api()
+
+
+@pytest.fixture(scope="module")
+def lease(ada):
+    return ada.lease(budget=30)
+
+
+def spend(ada, lease):
+    return ada.show(lease, "detail")["spend"]
+
+
+def test_tokens_are_priced_by_model_and_counted_once(server, ada, lease):
+    def count(metric, model, tokens):
+        by_model = [{"Name": "ModelId", "Value": model}]
+        data = [{"MetricName": metric, "Value": tokens, "Dimensions": dimensions} for dimensions in (by_model, [])]
+        server.account(lease)("cloudwatch").put_metric_data(Namespace="AWS/Bedrock", MetricData=data)
+
+    count("InputTokenCount", "us.anthropic.claude-sonnet-4-5-20250929-v1:0", 1_000_000)
+    count("CacheReadInputTokenCount", "us.anthropic.claude-sonnet-4-5-20250929-v1:0", 1_000_000)
+    count("OutputTokenCount", "acme.house-model-v2", 200_000)
+    count("OutputTokenCount", "acme.unheard-of", 10_000)
+    expected = 3 + 0.3 + 2 + 0.75
+    until("all four are counted", 60, lambda: spend(ada, lease)["estimated"] > expected - 0.01)
+    metered = spend(ada, lease)["detail"]["metered_at"]
+    until("another round passes", 60, lambda: spend(ada, lease)["detail"]["metered_at"] != metered)
+    assert spend(ada, lease)["estimated"] == pytest.approx(expected)
+
+
+def test_bills_come_in_one_query_without_credits(server, ada, lease):
+    organization, account = server.organization, server.account(lease)
+    account.bill(12.5)
+    account.bill(-12.5, record_type="Credit")
+    organization.new_account().bill(1000)
+    before = len(organization.calls("ce:*"))
+    server.api(admin=True).json("POST", "/api/v1/admin/check")
+    assert until("the bill is read", 60, lambda: spend(ada, lease)["billed"]) == 12.5
+    assert spend(ada, lease)["total"] == 12.5, "the estimate is not added to the bill"
+    assert len(organization.calls("ce:*")) == before + 1
+
+
+def test_listed_prices_are_cached_and_a_missing_one_is_guessed(server, ada, lease):
+    organization, account = server.organization, server.account(lease)
+    organization.price_instance("m5.large", 0.096)
+    messes.fleet(account, "m5.large", 2)
+    messes.database(account)
+
+    def lines():
+        found = {line["size"].split(",")[0]: line for line in spend(ada, lease)["running"]}
+        return found if {"m5.large", "db.t3.micro"} <= found.keys() else None
+
+    found = until("both are metered", 60, lines)
+    assert (found["m5.large"]["hourly"], found["m5.large"]["guessed"]) == (0.096, False)
+    assert found["db.t3.micro"]["guessed"]
+    assert 0.015 < found["db.t3.micro"]["hourly"] < 0.05
+    metered = spend(ada, lease)["detail"]["metered_at"]
+    until("another round passes", 60, lambda: spend(ada, lease)["detail"]["metered_at"] != metered)
+    assert len([call for call in organization.calls("pricing:*") if "m5.large" in str(call.params)]) == 1
+
+
+def test_a_runaway_is_frozen_with_its_data_and_a_thaw_restores_what_ran(server, ada, lease):
+    organization, account = server.organization, server.account(lease)
+    ec2, keys = account("ec2"), ada.act(lease, "credentials")
+
+    def states():
+        listed = ec2.get_paginator("describe_instances").paginate().search("Reservations[].Instances[]")
+        return {instance["InstanceId"]: instance["State"]["Name"] for instance in listed}
+
+    def database():
+        return account("rds").describe_db_instances(DBInstanceIdentifier=name)["DBInstances"][0]["DBInstanceStatus"]
+
+    name, subnet = messes.database(account), messes.network(account)[1][0]
+    idle, guarded = messes.instance(account, subnet), messes.instance(account, subnet, DisableApiStop=True)
+    ec2.stop_instances(InstanceIds=[idle])
+    ec2.create_nat_gateway(SubnetId=subnet, ConnectivityType="private")
+    messes.bucket(account)
+    with organization.fault("pricing:*", "ce:*", "budgets:*", error="InternalErrorException", status=500):
+        messes.fleet(account, "p5.48xlarge", 100)
+        ada.wait(lease, "frozen")
+        until("the machines are stopped", 120, lambda: set(states().values()) == {"stopped"} and database() == "stopped")
+    assert account.untouched()
+    assert not works(server, keys)
+    assert place(organization, lease["sandbox_id"]) == "parked"
+    running_on = until("what runs on is named", 60, lambda: ada.show(lease)["unstoppable"])
+    assert [finding["resource"]["type"] for finding in running_on] == ["nat_gateway"]
+
+    ada.act(lease, "extend", budget=100000)
+    ada.wait(lease, "active")
+    assert [instance for instance, state in states().items() if state != "running"] == [idle]
+    assert states()[guarded] == "running"
+    assert database() == "available"
+    assert works(server, ada.act(lease, "credentials"))
+    assert not works(server, keys), "a session from before the freeze stays dead"
