@@ -40,6 +40,7 @@ pub struct Config {
     pub teams: BTreeMap<String, Team>,
     #[serde(default)]
     pub templates: Templates,
+    pub aws: Option<sandlot_aws::Config>,
     pub gcp: Option<sandlot_gcp::Config>,
     pub mail: Option<MailConfig>,
     #[serde(default)]
@@ -137,6 +138,7 @@ impl Config {
         }
         for (name, template) in &self.templates {
             let problem = match template.cloud.as_str() {
+                "aws" if self.aws.is_some() => continue,
                 "gcp" if self.gcp.is_some() => continue,
                 cloud @ ("aws" | "gcp") => format!("add the [{cloud}] table that this needs"),
                 other => format!("there is no cloud {other:?}; give \"aws\" or \"gcp\""),

@@ -28,6 +28,9 @@ pub async fn clouds(config: &Config, store: &Store) -> anyhow::Result<Vec<Arc<dy
     };
     let built = async {
         let mut clouds: Vec<Arc<dyn Cloud>> = Vec::new();
+        if let Some(aws) = &config.aws {
+            clouds.push(Arc::new(sandlot_aws::AwsCloud::new(aws.clone(), context("aws")).await?));
+        }
         if let Some(gcp) = &config.gcp {
             clouds.push(Arc::new(sandlot_gcp::GcpCloud::new(gcp.clone(), context("gcp")).await?));
         }
