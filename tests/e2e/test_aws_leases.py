@@ -108,9 +108,11 @@ def test_drift_is_repaired_and_audited(server, admin, lease):
         return api.describe_policy(PolicyId=policy)["Policy"]["Content"]
 
     assert not audited(admin, "drift_repaired")
-    organization.attach_scp(unit["template-quick"], messes.policy({"Effect": "Deny", "Action": "iot:*", "Resource": "*"}))
+    organization.attach_scp(
+        unit["template-quick"], messes.policy({"Effect": "Deny", "Action": "iot:*", "Resource": "*"})
+    )
     attached, edited = own_policies("template-quick"), own_policies("parked")[0]
-    ours = [one for one in attached if "iot:*\", \"Resource" not in text(one)]
+    ours = [one for one in attached if 'iot:*", "Resource' not in text(one)]
     original = text(edited)
     api.update_policy(PolicyId=edited, Content=messes.policy({"Effect": "Deny", "Action": "iot:*", "Resource": "*"}))
     api.detach_policy(PolicyId=ours[0], TargetId=unit["template-quick"])

@@ -109,7 +109,13 @@ def test_a_blueprint_is_deployed_as_the_tenant_before_hand_over(server):
 
 def test_a_failed_blueprint_fails_the_lease_with_its_first_cause(server):
     ada, organization = server.api(), server.organization
-    event = {"StackId": "s", "EventId": "e", "StackName": "blueprint", "Timestamp": 0, "ResourceStatus": "CREATE_FAILED"}
+    event = {
+        "StackId": "s",
+        "EventId": "e",
+        "StackName": "blueprint",
+        "Timestamp": 0,
+        "ResourceStatus": "CREATE_FAILED",
+    }
     events = [
         event | {"LogicalResourceId": "Other", "ResourceStatusReason": "Resource creation cancelled"},
         event | {"LogicalResourceId": "Jobs", "ResourceStatusReason": "The queue's name is taken"},
@@ -129,9 +135,14 @@ def test_a_failed_blueprint_fails_the_lease_with_its_first_cause(server):
 def test_a_template_with_quotas_waits_until_they_are_granted(server, admin):
     ada, organization = server.api(), server.organization
     lease = ada.ask(template="gpu")
-    (waiting,) = until("it waits", 120, lambda: [one for one in sandboxes(admin) if "L-DB2E81BA" in (one["note"] or "")])
+    (waiting,) = until(
+        "it waits", 120, lambda: [one for one in sandboxes(admin) if "L-DB2E81BA" in (one["note"] or "")]
+    )
     assert ada.show(lease)["state"] == "queued"
-    quotas, quota = organization.account(waiting["id"])("service-quotas"), {"ServiceCode": "ec2", "QuotaCode": "L-DB2E81BA"}
+    quotas, quota = (
+        organization.account(waiting["id"])("service-quotas"),
+        {"ServiceCode": "ec2", "QuotaCode": "L-DB2E81BA"},
+    )
     until("AWS grants it", 60, lambda: quotas.get_service_quota(**quota)["Quota"]["Value"] == 8)
     admin.json("POST", f"/api/v1/admin/sandboxes/{waiting['id']}", {"action": "retry"})
     assert ada.wait(lease, "active")["sandbox_id"] == waiting["id"]

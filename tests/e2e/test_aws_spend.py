@@ -105,7 +105,9 @@ def test_a_runaway_is_frozen_with_its_data_and_a_thaw_restores_what_ran(server, 
     with organization.fault("pricing:*", "ce:*", "budgets:*", error="InternalErrorException", status=500):
         messes.fleet(account, "p5.48xlarge", 100)
         ada.wait(lease, "frozen")
-        until("the machines are stopped", 120, lambda: set(states().values()) == {"stopped"} and database() == "stopped")
+        until(
+            "the machines are stopped", 120, lambda: set(states().values()) == {"stopped"} and database() == "stopped"
+        )
     assert account.untouched()
     assert not works(server, keys)
     assert place(organization, lease["sandbox_id"]) == "parked"

@@ -25,7 +25,8 @@ pub async fn load(path: &Path) -> Result<String, Invalid> {
         return Ok((*text).into());
     }
     let remedy = "name a CloudFormation template, or the built-in \"backend\"";
-    let text = tokio::fs::read_to_string(path).await.map_err(|error| refuse(format!("cannot be read ({error}); {remedy}")))?;
+    let text =
+        tokio::fs::read_to_string(path).await.map_err(|error| refuse(format!("cannot be read ({error}); {remedy}")))?;
     let text = text.trim_start_matches('\u{feff}').to_owned();
     if text.len() > MAX_BYTES {
         return Err(refuse("is over CloudFormation's 51,200 bytes; move parts into nested stacks".into()));
@@ -105,11 +106,13 @@ impl Stack<'_> {
 
     /// Events come newest first, and the later failures only follow from the first.
     async fn first_failure(&self) -> Result<Option<String>, CallError> {
-        let events = self.client.pages("cloudformation", self.region, "DescribeStackEvents", json!({"StackName": STACK}));
+        let events =
+            self.client.pages("cloudformation", self.region, "DescribeStackEvents", json!({"StackName": STACK}));
         let pages = events.await?;
         let mut events = pages.iter().filter_map(|page| page["StackEvents"].as_array()).flatten();
         let first = events.rfind(|event| event["ResourceStatus"] == "CREATE_FAILED");
-        Ok(first.map(|event| format!("{}: {}", text(&event["LogicalResourceId"]), text(&event["ResourceStatusReason"]))))
+        Ok(first
+            .map(|event| format!("{}: {}", text(&event["LogicalResourceId"]), text(&event["ResourceStatusReason"]))))
     }
 }
 

@@ -133,7 +133,10 @@ impl AwsCloud {
                 CloudError::Transient(failed)
             }
             CreateAccountFailureReason::EmailAlreadyExists | CreateAccountFailureReason::InvalidEmail => {
-                CloudError::Refused(format!("{failed} for {}; change aws.account_email", self.config.email_for(&site.key)))
+                CloudError::Refused(format!(
+                    "{failed} for {}; change aws.account_email",
+                    self.config.email_for(&site.key)
+                ))
             }
             _ => CloudError::Refused(format!("{failed}; check the management account's address and payment details")),
         })

@@ -68,10 +68,15 @@ impl AwsCloud {
         let Some(mut frozen) = site.notes.get::<Frozen>(STOPPED).await? else { return Ok(Resumed::default()) };
         let now = Timestamp::now();
         let since = *frozen.thawing_since.get_or_insert(now);
-        let refused = sandlot_nuke::resume(&self.cleaner(site).await, &frozen.stopped).await.map_err(from_cleaner)?;
+        let (cleaner, last_try) = (self.cleaner(site).await, now > since + GIVE_UP);
+        let mut refused = Vec::new();
+        // In the end each goes alone, so that a scaling group no longer waits for an instance that will not start.
+        for some in frozen.stopped.chunks(if last_try { 1 } else { usize::MAX }) {
+            refused.extend(sandlot_nuke::resume(&cleaner, some).await.map_err(from_cleaner)?);
+        }
         frozen.stopped.retain(|stopped| refused.iter().any(|refusal| refusal.resource == stopped.resource));
         let mut refused = refused.iter().map(finding);
-        if frozen.stopped.is_empty() || now > since + GIVE_UP {
+        if frozen.stopped.is_empty() || last_try {
             site.notes.write(STOPPED, Value::Null).await?;
             let abandoned = refused.map(|left| format!("Gave up starting {} again: {}", left.resource, left.why));
             return Ok(Resumed { waiting: None, abandoned: abandoned.collect() });

@@ -34,7 +34,10 @@ use aws_credential_types::provider::SharedCredentialsProvider;
 use jiff::civil::Date;
 use sandlot_core::{
     Cloud, Invalid, Lease,
-    cloud::{Bill, Candidate, Context, Credentials, Loan, Profile, Progress, Reading, Repairs, Result, Reuse, Site, Tally, Visitor},
+    cloud::{
+        Bill, Candidate, Context, Credentials, Loan, Profile, Progress, Reading, Repairs, Result, Reuse, Site, Tally,
+        Visitor,
+    },
     report::{Explanation, Finding, Guardrails, Handover, Inventory, Snippet, WipeReport},
 };
 use sandlot_guardrails::{Generator, Policies, Settings};
@@ -93,13 +96,15 @@ impl AwsCloud {
                 }
                 generator.template(template)
             };
-            policies.insert(name.clone(), checked.await.map_err(|mistake| mistake.under(&format!("templates.{name}")))?);
+            policies
+                .insert(name.clone(), checked.await.map_err(|mistake| mistake.under(&format!("templates.{name}")))?);
         }
 
         let prefix = prefix(&context);
         let units = policies.iter().map(|(name, policies)| (unit_of(name), policies));
         let units = units.chain([(PARKED.into(), generator.parked()), (CLEANING.into(), generator.cleaning())]);
-        let mut plan: Plan = units.map(|(unit, policies)| (unit.clone(), Policy::all(&prefix, &unit, policies))).collect();
+        let mut plan: Plan =
+            units.map(|(unit, policies)| (unit.clone(), Policy::all(&prefix, &unit, policies))).collect();
         plan.insert(INTAKE.into(), Vec::new());
 
         let sdk = management_sdk(config.role_arn.as_deref()).await;

@@ -130,7 +130,9 @@ impl AwsCloud {
             Some(ConstraintViolationExceptionReason::CloseAccountQuotaExceeded) => {
                 Err(CloudError::Quota("the organization has closed all the accounts that AWS allows in 30 days".into()))
             }
-            _ if busy || failure.is_throttle() => Ok(Progress::pending(20, "AWS closes only a few accounts at a time.")),
+            _ if busy || failure.is_throttle() => {
+                Ok(Progress::pending(20, "AWS closes only a few accounts at a time."))
+            }
             _ if failure.is("AccountAlreadyClosed") => Ok(closing),
             _ => Err(failure.into()),
         }

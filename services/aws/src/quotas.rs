@@ -17,7 +17,10 @@ pub fn check(quotas: &[Quota]) -> Result<(), Invalid> {
     match quotas.iter().find(|quota| !quota.code.starts_with("L-") || quota.service.is_empty() || quota.value == 0) {
         Some(quota) => Err(Invalid::new(
             "quotas",
-            format!("AWS cannot raise {:?}; write one like {{ service = \"ec2\", code = \"L-DB2E81BA\", value = 8 }}", quota.code),
+            format!(
+                "AWS cannot raise {:?}; write one like {{ service = \"ec2\", code = \"L-DB2E81BA\", value = 8 }}",
+                quota.code
+            ),
         )),
         None => Ok(()),
     }
@@ -40,7 +43,9 @@ impl AwsCloud {
             for region in self.regions_of(name) {
                 if !raise(&client, region, quota).await? {
                     let Quota { service, code, value } = quota;
-                    waiting.get_or_insert(format!("AWS has yet to raise {service}'s quota {code} to {value} in {region}."));
+                    waiting.get_or_insert(format!(
+                        "AWS has yet to raise {service}'s quota {code} to {value} in {region}."
+                    ));
                 }
             }
         }

@@ -114,7 +114,9 @@ impl AwsCloud {
             Snippet { title: "In this shell, for up to an hour".into(), text: format!("eval \"$(sandlot env {id})\"") },
             Snippet {
                 title: "In ~/.aws/config, for the whole lease".into(),
-                text: format!("[profile sandlot-{id}]\ncredential_process = sandlot credentials {id}\nregion = {region}"),
+                text: format!(
+                    "[profile sandlot-{id}]\ncredential_process = sandlot credentials {id}\nregion = {region}"
+                ),
             },
         ]
     }

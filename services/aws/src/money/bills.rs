@@ -34,7 +34,9 @@ impl AwsCloud {
         };
         let spend = Expression::builder().not(among(Dimension::RecordType, NOT_SPEND.map(String::from).into())).build();
         let request = (self.costs.get_cost_and_usage())
-            .time_period(DateInterval::builder().start(start.to_string()).end(end.to_string()).build().map_err(unbuilt)?)
+            .time_period(
+                DateInterval::builder().start(start.to_string()).end(end.to_string()).build().map_err(unbuilt)?,
+            )
             .granularity(Granularity::Daily)
             .metrics(METRIC)
             .group_by(GroupDefinition::builder().r#type(GroupDefinitionType::Dimension).key("LINKED_ACCOUNT").build())

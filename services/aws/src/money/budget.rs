@@ -93,7 +93,9 @@ impl AwsCloud {
 
 fn build(account: &str, lease: &str, start: Date, terms: &Terms) -> Result<Budget, BuildError> {
     let among = |key, values: &[&str]| {
-        let values = ExpressionDimensionValues::builder().key(key).set_values(Some(values.iter().map(ToString::to_string).collect()));
+        let values = ExpressionDimensionValues::builder()
+            .key(key)
+            .set_values(Some(values.iter().map(ToString::to_string).collect()));
         values.build().map(|values| Expression::builder().dimensions(values).build())
     };
     let spend = Expression::builder().not(among(Dimension::RecordType, &NOT_SPEND)?).build();

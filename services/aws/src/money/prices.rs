@@ -79,7 +79,8 @@ impl Prices {
 
 /// Where several products match, the dearest counts. A price of zero is a placeholder, and no price.
 fn highest(query: &Query, products: impl Iterator<Item = Value>) -> Option<f64> {
-    let members = |value: &Value| value.as_object().into_iter().flat_map(|map| map.values().cloned()).collect::<Vec<_>>();
+    let members =
+        |value: &Value| value.as_object().into_iter().flat_map(|map| map.values().cloned()).collect::<Vec<_>>();
     let wanted = products.filter(|product| {
         let usage = product["product"]["attributes"]["usagetype"].as_str().unwrap_or_default();
         usage.ends_with(query.usage) && !OTHER_USAGE.iter().any(|other| usage.contains(other))
@@ -110,7 +111,8 @@ mod tests {
     #[test]
     fn only_the_running_charge_counts_and_zero_is_no_price() {
         let query = Query { service: "AmazonEC2", filters: Vec::new(), usage: "", units: &["hr"] };
-        let others = [product("UnusedBox:m5.large", "Hrs", "9"), product("Bytes", "GB", "9"), product("Box", "Hrs", "0.0")];
+        let others =
+            [product("UnusedBox:m5.large", "Hrs", "9"), product("Bytes", "GB", "9"), product("Box", "Hrs", "0.0")];
         assert_eq!(highest(&query, others.clone().into_iter()), None);
         let all = others.into_iter().chain([product("EU-BoxUsage:m5.large", "Hrs", "0.1070000000")]);
         assert_eq!(highest(&query, all), Some(0.107));

@@ -30,7 +30,12 @@ impl Rate {
         let number = |name: &str| feature(name).parse::<f64>().ok();
         let query = |service, usage, units, filters: &[(&'static str, &str)]| {
             let filters = filters.iter().copied().chain([("regionCode", region)]);
-            Some(Query { service, usage, units, filters: filters.map(|(field, value)| (field, value.into())).collect() })
+            Some(Query {
+                service,
+                usage,
+                units,
+                filters: filters.map(|(field, value)| (field, value.into())).collect(),
+            })
         };
         let each = |query, assumed| Self { query, assumed, units: item.count, extra: 0.0 };
         let machine = |service, filters: &[(&'static str, &str)]| {
@@ -38,8 +43,9 @@ impl Rate {
             each(query, item.hourly.filter(|_| size.is_empty()).unwrap_or_else(|| sizes::guess(size)))
         };
         let flat = |service, usage, filter, assumed| each(query(service, usage, HOURLY, &[filter]), assumed);
-        let stored = |query, assumed| {
-            Self { units: item.count * item.gb.unwrap_or(1.0) / HOURS_IN_A_MONTH, ..each(query, assumed) }
+        let stored = |query, assumed| Self {
+            units: item.count * item.gb.unwrap_or(1.0) / HOURS_IN_A_MONTH,
+            ..each(query, assumed)
         };
         let family = |name| ("productFamily", name);
         let by_type = ("instanceType", size);
@@ -81,7 +87,8 @@ impl Rate {
             "kubernetes" => flat("AmazonEKS", "AmazonEKS-Hours:perCluster", family("Compute"), 0.10),
             "stream" => flat("AmazonKinesis", "Storage-ShardHour", family("Kinesis Streams"), 0.015),
             "container" => {
-                let (cpus, gb) = (number("cpu").unwrap_or(1024.0) / 1024.0, number("memory").unwrap_or(2048.0) / 1024.0);
+                let (cpus, gb) =
+                    (number("cpu").unwrap_or(1024.0) / 1024.0, number("memory").unwrap_or(2048.0) / 1024.0);
                 each(None, cpus * 0.0405 + gb * 0.0045)
             }
             _ => each(None, item.hourly.unwrap_or_else(|| sizes::guess(size))),

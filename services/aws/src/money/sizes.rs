@@ -37,8 +37,10 @@ pub fn guess(name: &str) -> f64 {
     let premium = name.split('.').find_map(premium_of).unwrap_or(1.0);
     let mut parts = name.split('.').filter(|part| premium_of(part).is_none());
     let (family, size) = (parts.next().unwrap_or_default(), parts.next().and_then(xlarges));
-    let (base, rate) =
-        FAMILIES.iter().find(|(start, ..)| family.starts_with(start)).map_or((0.0, 0.5), |(_, base, rate)| (*base, *rate));
+    let (base, rate) = FAMILIES
+        .iter()
+        .find(|(start, ..)| family.starts_with(start))
+        .map_or((0.0, 0.5), |(_, base, rate)| (*base, *rate));
     size.map_or(UNKNOWN, |size| base + rate * size) * premium
 }
 

@@ -47,9 +47,10 @@ const UNKNOWN: (f64, f64) = (15.0, 75.0);
 impl AwsCloud {
     /// All that the lease has spent on tokens. A region that cannot be read counts again once it can.
     pub(super) async fn token_spend(&self, client: &Client, regions: &[String], lease: &Lease) -> Money {
-        let allowed = self.policies.get(&lease.template).is_none_or(|policies| {
-            policies.catalog_services().iter().any(|service| service.starts_with("bedrock"))
-        });
+        let allowed = self
+            .policies
+            .get(&lease.template)
+            .is_none_or(|policies| policies.catalog_services().iter().any(|service| service.starts_with("bedrock")));
         let Some(since) = lease.started_at.filter(|_| allowed) else { return Money::ZERO };
         let spent = join_all(regions.iter().map(|region| self.spent_in(client, region, since))).await;
         let unread = |error: &CallError| tracing::warn!(lease = lease.id, %error, "token counts could not be read");
