@@ -15,6 +15,7 @@ CREATE TABLE leases (
     requester   TEXT NOT NULL,
     lease_key   TEXT,
     batch       TEXT,
+    guest       TEXT,
     sandbox_key TEXT,
     commitment  BIGINT NOT NULL,
     created_at  BIGINT NOT NULL,
@@ -36,6 +37,7 @@ CREATE INDEX leases_by_sandbox ON leases (sandbox_key, ended_at);
 CREATE INDEX leases_by_requester_end ON leases (requester, ended_at);
 CREATE INDEX leases_by_wipe ON leases (wipe_at) WHERE wipe_at IS NOT NULL;
 CREATE INDEX leases_by_proposal ON leases (number) WHERE proposal IS NOT NULL;
+CREATE INDEX leases_by_guest ON leases (guest, number) WHERE guest IS NOT NULL;
 CREATE INDEX leases_by_batch ON leases (batch, number) WHERE batch IS NOT NULL;
 
 CREATE TABLE idempotency_keys (

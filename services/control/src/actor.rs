@@ -92,9 +92,18 @@ impl Actor {
 
     /// Whether the lease is theirs to use, which being an admin does not make it.
     pub(crate) fn is_tenant(&self, lease: &Lease) -> bool {
+        self.is_member_for(lease) || (lease.guest() == Some(&self.name) && !self.is_scoped())
+    }
+
+    fn is_member_for(&self, lease: &Lease) -> bool {
         self.teams.contains(&lease.team)
             && self.may_use(&lease.template)
             && (self.program.is_none() || lease.requester == self.name)
+    }
+
+    /// Whether they may commit more of the team's money to it, as a batch's guest may not.
+    pub(crate) fn pays_for(&self, lease: &Lease) -> bool {
+        self.admin || self.is_member_for(lease)
     }
 
     pub(crate) fn sees(&self, lease: &Lease) -> bool {
@@ -102,7 +111,8 @@ impl Actor {
     }
 
     pub(crate) fn owns(&self, lease: &Lease) -> bool {
-        self.is_tenant(lease) && (lease.owner == self.name || self.program.is_some())
+        let organizer = lease.batch.is_some() && lease.requester == self.name;
+        self.is_tenant(lease) && (lease.owner == self.name || self.program.is_some() || organizer)
     }
 
     pub(crate) fn is_approver(&self, lease: &Lease) -> bool {
@@ -124,8 +134,11 @@ impl Actor {
             enter: tenant && state == LeaseState::Active,
             // An admin's freeze may be the answer to a break-in, so it keeps the tenant from reading too.
             read_out: shut_out && (self.admin || (tenant && !admin_frozen)),
-            extend: sees && lease.extendable_by() > Span::ZERO,
-            raise: sees && self.program.is_none() && lease.can_change() && lease.budget < lease.terms.max_budget,
+            extend: self.pays_for(lease) && lease.extendable_by() > Span::ZERO,
+            raise: self.pays_for(lease)
+                && self.program.is_none()
+                && lease.can_change()
+                && lease.budget < lease.terms.max_budget,
             end: sees && lease.stop.is_none(),
             skip_grace: keeps_data && (self.admin || (self.owns(lease) && !admin_frozen)),
             hand_over: self.program.is_none()

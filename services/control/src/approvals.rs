@@ -44,6 +44,7 @@ impl Control {
             work.record(EventKind::Approved, About::Lease(&lease), format!("{} approved {detail}", actor.name)).await?;
             if lease.state == LeaseState::Pending {
                 lease.state = LeaseState::Queued;
+                work.settle_batch(&lease).await?;
             } else {
                 work.check_change(&lease, proposal.change).await?;
                 work.apply_change(&mut lease, proposal.change).await?;
@@ -57,18 +58,34 @@ impl Control {
 }
 
 impl Work<'_> {
+    /// Asks for approval of a new lease. `scope` ends the sentence that approvers read.
+    pub(crate) async fn propose_whole(&mut self, lease: &mut Lease, scope: &str) -> Result<()> {
+        self.propose(lease, Change { duration: Some(lease.duration), budget: Some(lease.budget) }, scope).await
+    }
+
     /// Replaces whatever was proposed before.
-    pub(crate) async fn propose(&mut self, lease: &mut Lease, change: Change) -> Result<()> {
-        let by =
-            self.actor.program.as_ref().and_then(|program| program.sponsor.clone()).unwrap_or(self.actor.name.clone());
-        lease.proposal =
-            Some(Proposal { id: new_id(), by, change, lapses_at: self.now + lease.terms.approval.lapses_after() });
-        self.record(
-            EventKind::ApprovalWanted,
-            About::Lease(lease),
-            format!("{} asks for {}.", self.actor.name, describe(lease, change)),
-        )
-        .await
+    pub(crate) async fn propose(&mut self, lease: &mut Lease, change: Change, scope: &str) -> Result<()> {
+        let sponsor = self.actor.program.as_ref().and_then(|program| program.sponsor.clone());
+        let (by, lapses_at) =
+            (sponsor.unwrap_or(self.actor.name.clone()), self.now + lease.terms.approval.lapses_after());
+        let detail = format!("{} asks for {}{scope}.", self.actor.name, describe(lease, change));
+        lease.proposal = Some(Proposal { id: new_id(), by, change, detail: detail.clone(), lapses_at });
+        self.record(EventKind::ApprovalWanted, About::Lease(lease), detail).await
+    }
+
+    /// One lease of a batch carries the proposal for all. The rest go the way that it has gone.
+    pub(crate) async fn settle_batch(&mut self, decided: &Lease) -> Result<()> {
+        let Some(batch) = &decided.batch else { return Ok(()) };
+        for mut lease in crate::batches::leases_of(&mut self.db, batch).await? {
+            if lease.state == LeaseState::Pending && lease.id != decided.id {
+                match &decided.stop {
+                    Some(stop) => lease.end(stop.clone(), Span::ZERO),
+                    None => lease.state = LeaseState::Queued,
+                }
+                self.save(&lease).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Says whether there was a proposal to lapse.
@@ -92,6 +109,7 @@ impl Work<'_> {
         lease.proposal = None;
         if lease.state == LeaseState::Pending {
             lease.end(Stop { reason, at: self.now, detail }, Span::ZERO);
+            self.settle_batch(lease).await?;
         }
         Ok(())
     }

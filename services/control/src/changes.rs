@@ -37,13 +37,14 @@ impl Control {
         let mut lease = work.visible_lease(id).await?;
         let asked = serde_json::json!([lease.id, change]).to_string();
         if work.replay(idempotency_key, &asked).await?.is_none() {
+            require(actor.pays_for(&lease), "Only the team that booked this lease can extend it.")?;
             change.budget.take_if(|budget| *budget == lease.budget);
             require(
                 change.budget.is_none() || actor.program.is_none(),
                 "A CI job or agent cannot raise its own budget.",
             )?;
             match work.check_change(&lease, change).await? {
-                true => work.propose(&mut lease, change).await?,
+                true => work.propose(&mut lease, change, "").await?,
                 false => work.apply_change(&mut lease, change).await?,
             }
             work.save_and_act(&mut lease).await?;
@@ -173,7 +174,11 @@ impl Work<'_> {
             _ => EventKind::Stopped,
         };
         let over_already = lease.stop.is_some().then(|| stop.detail.clone());
+        let speaks_for_batch = lease.state == LeaseState::Pending && lease.proposal.is_some();
         lease.end(stop, grace);
+        if speaks_for_batch {
+            self.settle_batch(lease).await?;
+        }
         self.record(kind, About::Lease(lease), over_already.unwrap_or_else(|| stop_detail(lease))).await?;
         self.save_and_act(lease).await
     }

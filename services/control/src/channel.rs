@@ -49,13 +49,20 @@ impl Control {
             Some(id) => Some(find_lease(&mut db, id).await?.as_of(self.now())),
             None => None,
         };
-        let people = self.everyone(&mut db).await?;
+        let mut people = self.everyone(&mut db).await?;
+        if let Some(guest) = lease
+            .as_ref()
+            .and_then(|lease| lease.guest())
+            .filter(|guest| people.iter().all(|person| person.name != *guest))
+        {
+            people.push(Actor::person(guest, sandlot_core::Via::Reconciler));
+        }
         let mut recipients: Vec<&Actor> = people
             .iter()
             .filter(|person| match &lease {
                 _ if event.kind.is_alert() => person.admin,
                 Some(lease) if event.kind == EventKind::ApprovalWanted => person.abilities(lease).decide,
-                Some(lease) => event.kind.is_news_for_owner() && person.owns(lease),
+                Some(lease) => event.kind.is_news_for_owner() && lease.owner == person.name && person.is_tenant(lease),
                 None => false,
             })
             .collect();

@@ -71,6 +71,8 @@ impl Control {
             actor.teams.iter().filter(|own| team.as_ref().is_none_or(|team| team == *own)).cloned().collect();
         let filter = LeaseFilter {
             teams: if actor.admin { team.map(|team| vec![team]) } else { Some(own_teams) },
+            guest: (!actor.admin && !actor.is_scoped() && query.team.as_deref().is_none_or(str::is_empty))
+                .then(|| actor.name.clone()),
             state: query.state,
             open: query.open,
             owner: (query.mine && actor.program.is_none()).then(|| actor.name.clone()),

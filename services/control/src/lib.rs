@@ -6,6 +6,7 @@
 mod access;
 mod actor;
 mod approvals;
+mod batches;
 mod brake;
 mod changes;
 mod channel;
@@ -18,6 +19,7 @@ mod pool_admin;
 mod reconciler;
 mod reports;
 mod requests;
+mod roster;
 mod secrets;
 mod settings;
 mod status;
@@ -35,6 +37,7 @@ pub use sandlot_store::{Charge, EventFilter};
 pub use crate::{
     actor::{Actor, Program},
     approvals::Decision,
+    batches::{Batch, BatchRequest},
     brake::Pause,
     changes::Ending,
     channel::{Channel, Notice, Undelivered},
@@ -44,6 +47,7 @@ pub use crate::{
     people::SignIn,
     pool_admin::{CloudHealth, Health, SandboxAction, Trouble},
     reports::{audit_csv, chargeback_csv},
+    roster::read_roster,
     secrets::{required_secret, secret},
     settings::{BrakeSettings, ReconcilerSettings, Settings},
     tokens::{NewToken, TokenRequest},

@@ -112,8 +112,9 @@ impl Control {
     /// The lease, with who may use it now and who no longer may.
     pub(crate) async fn loan(&self, db: &mut Reader, lease: &Lease) -> Result<Loan> {
         let everyone = self.everyone(db).await?;
-        let members: BTreeSet<&str> =
+        let mut members: BTreeSet<&str> =
             everyone.iter().filter(|person| person.teams.contains(&lease.team)).map(Actor::name).collect();
+        members.extend(lease.guest());
         let mut barred = BTreeSet::new();
         for visitor in &lease.visitors {
             let welcome = match lease.origin.get("token") {

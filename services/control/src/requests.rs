@@ -2,7 +2,7 @@
 
 use sandlot_core::{
     EventKind, Lease, LeaseState, Money, Span,
-    lease::{Change, Heartbeat},
+    lease::Heartbeat,
     plain_line,
     spend::{day_of, start_of},
     view::{LeaseRequest, LeaseView},
@@ -85,23 +85,24 @@ impl Work<'_> {
     }
 
     /// Checks a draft against the quotas, and puts it before the approvers or in line.
-    pub(crate) async fn admit(&mut self, lease: &mut Lease) -> Result<()> {
-        self.check_open_leases(lease).await?;
+    async fn admit(&mut self, lease: &mut Lease) -> Result<()> {
         self.check_allowances(lease, lease.budget).await?;
-        let (duration, budget) = (lease.duration.in_words(), lease.budget);
-        let purpose = if lease.purpose.is_empty() { ".".into() } else { format!(": {}", lease.purpose) };
-        self.record(
-            EventKind::Requested,
-            About::Lease(lease),
-            format!("Asked for {} for {duration} with {budget}{purpose}", lease.template),
-        )
-        .await?;
-        let whole = Change { duration: Some(lease.duration), budget: Some(lease.budget) };
-        if lease.terms.approval.is_needed(whole.duration, whole.budget) {
-            lease.state = LeaseState::Pending;
-            self.propose(lease, whole).await?;
+        let pending = lease.terms.approval.is_needed(Some(lease.duration), Some(lease.budget));
+        self.enter(lease, pending).await?;
+        if pending {
+            self.propose_whole(lease, "").await?;
         }
         self.save_and_act(lease).await
+    }
+
+    /// Records the request, if there is room for one more lease.
+    pub(crate) async fn enter(&mut self, lease: &mut Lease, pending: bool) -> Result<()> {
+        self.check_open_leases(lease).await?;
+        lease.state = if pending { LeaseState::Pending } else { LeaseState::Queued };
+        let (duration, budget) = (lease.duration.in_words(), lease.budget);
+        let purpose = if lease.purpose.is_empty() { ".".into() } else { format!(": {}", lease.purpose) };
+        let detail = format!("Asked for {} for {duration} with {budget}{purpose}", lease.template);
+        self.record(EventKind::Requested, About::Lease(lease), detail).await
     }
 
     /// Whether `more` can be committed on top of what is committed already.

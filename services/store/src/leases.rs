@@ -14,6 +14,8 @@ const OPEN: i64 = i64::MAX;
 pub struct LeaseFilter {
     /// `None` for every team.
     pub teams: Option<Vec<String>>,
+    /// Beside those of `teams`, the leases that batches have booked for this person.
+    pub guest: Option<String>,
     pub state: Option<LeaseState>,
     /// Only those that are open, or only those that are not.
     pub open: Option<bool>,
@@ -41,9 +43,11 @@ impl Reader {
         // One query for each team walks an index and stops at the limit, however long the history is.
         let teams = filter.teams.as_ref().map_or(vec![None], |teams| teams.iter().map(Some).collect());
         let mut rows = Vec::new();
-        for team in teams {
+        let guest = filter.guest.as_ref().map(|guest| (None, Some(guest)));
+        for (team, guest) in teams.into_iter().map(|team| (team, None)).chain(guest) {
             let (sql, args) = Conditions::default()
                 .and("team = ?", team)
+                .and("guest = ?", guest)
                 .and("state = ?", filter.state.map(|state| state.to_string()))
                 .and(
                     if filter.open == Some(true) { "ended_at = ?" } else { "ended_at <> ?" },
@@ -61,6 +65,7 @@ impl Reader {
             }
         }
         rows.sort_by_key(|(number, _)| -number);
+        rows.dedup_by_key(|(number, _)| *number);
         rows.iter().take(limit as usize).map(|(number, row)| Ok((*number, record(row)?))).collect()
     }
 
@@ -134,12 +139,12 @@ impl Writer {
         let sandbox = lease.sandbox_id.as_deref().unwrap_or_default();
         let words = [&lease.id, sandbox, &lease.team, &lease.template, &lease.owner, &lease.requester, &lease.purpose];
         let sql = "INSERT INTO leases (id, number, team, cloud, state, owner, requester, lease_key, batch, sandbox_key,
-                                       commitment, created_at, ended_at, words, record, wipe_at, proposal)
+                                       commitment, created_at, ended_at, words, record, wipe_at, proposal, guest)
                    VALUES ($1, (SELECT COALESCE(MAX(number), 0) + 1 FROM leases),
-                           $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)
+                           $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)
                    ON CONFLICT (id) DO UPDATE
                    SET state = $4, owner = $5, sandbox_key = $9, commitment = $10, ended_at = $12, words = $13,
-                       record = $14, wipe_at = $15, proposal = $16";
+                       record = $14, wipe_at = $15, proposal = $16, guest = $17";
         let args = args![
             &lease.id,
             &lease.team,
@@ -157,6 +162,7 @@ impl Writer {
             serde_json::to_string(lease)?,
             crate::query::Arg::Number(lease.unplanned_wipe_at().map(Timestamp::as_millisecond)),
             lease.proposal.as_ref().map(|proposal| proposal.id.as_str()),
+            lease.guest(),
         ];
         self.run(sql, args).await.map(drop)
     }

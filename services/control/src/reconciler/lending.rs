@@ -174,14 +174,16 @@ impl Worker {
     }
 
     /// Keeps the tenant out and machines stopped. Called each round, as some services restart by themselves.
-    pub(super) async fn hold_shut(&self, Tenancy { cloud, site, loan }: &Tenancy) -> Result<Next> {
+    pub(super) async fn hold_shut(&self, tenancy: &Tenancy) -> Result<Next> {
+        let Tenancy { cloud, site, loan } = tenancy;
         let seen = &loan.lease;
-        let changed = seen.stop.as_ref().map(|stop| stop.at).max(seen.freeze.as_ref().map(|freeze| freeze.at));
+        let changed = seen.shut_out_at();
         let shuts = self.next_check(seen).is_none() || changed.is_some_and(|changed| self.now() < changed + UNSETTLED);
         let shut = if shuts { cloud.shut_out(site, loan).await } else { Ok(()) };
         if let Err(mismatch @ CloudError::Mismatch(_)) = shut {
             return Err(mismatch.into());
         }
+        self.last_look(tenancy).await?;
         // Machines cost money whether or not the door could be shut.
         let runs_on = cloud.stop(site, loan).await?;
         shut?;

@@ -31,8 +31,17 @@ impl Worker {
             .min())
     }
 
+    /// Meters what ran up to the end before it is stopped, or a lease shorter than a round would seem to be free.
+    pub(super) async fn last_look(&self, Tenancy { cloud, site, loan }: &Tenancy) -> Result<()> {
+        if loan.lease.started_at.is_some() && loan.lease.spend.metered_at < loan.lease.shut_out_at() {
+            let reading = tokio::time::timeout(Span::seconds(10).into(), cloud.meter(site, loan)).await;
+            self.take_reading(reading.ok().and_then(Result::ok)).await?;
+        }
+        Ok(())
+    }
+
     /// With no reading, what ran before is taken to be running still, so an outage does not hide spend.
-    pub(super) async fn take_reading(&self, reading: Option<Reading>) -> Result<Lease> {
+    async fn take_reading(&self, reading: Option<Reading>) -> Result<Lease> {
         let mut work = self.begin().await?;
         let mut lease = work.lease(self.subject()).await?;
         if let Some(started) = lease.started_at.filter(|_| !lease.state.is_final()) {

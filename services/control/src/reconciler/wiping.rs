@@ -3,7 +3,6 @@
 use std::{
     collections::BTreeSet,
     sync::{Arc, Mutex},
-    time::Duration,
 };
 
 use sandlot_core::{
@@ -41,11 +40,7 @@ impl Worker {
             if let Err(error) = cloud.shut_out(site, loan).await {
                 return self.conclude(self.as_report(&sandbox, error)?).await;
             }
-            // A last look, or a lease shorter than a round would seem to have cost nothing.
-            if loan.lease.started_at.is_some() {
-                let reading = tokio::time::timeout(Duration::from_secs(10), cloud.meter(site, loan)).await;
-                self.take_reading(reading.ok().and_then(Result::ok)).await?;
-            }
+            self.last_look(tenancy).await?;
             let mut work = self.begin().await?;
             let mut lease = work.lease(&loan.lease.id).await?;
             (lease.applied, lease.applied_at) = (loan.lease.revision, Some(work.now));

@@ -113,6 +113,8 @@ pub struct Proposal {
     pub by: String,
     /// For a new lease, its whole duration and budget.
     pub change: Change,
+    /// Who asks for what, in a sentence.
+    pub detail: String,
     pub lapses_at: Timestamp,
 }
 
@@ -246,6 +248,16 @@ impl Lease {
             self.terms.grace(),
         );
         true
+    }
+
+    /// The person that a batch's lease was booked for, who need not be in its team.
+    pub fn guest(&self) -> Option<&str> {
+        self.batch.as_ref().map(|_| self.owner.as_str())
+    }
+
+    /// When it was last frozen or ended.
+    pub fn shut_out_at(&self) -> Option<Timestamp> {
+        self.stop.as_ref().map(|stop| stop.at).max(self.freeze.as_ref().map(|freeze| freeze.at))
     }
 
     /// Started, and not over.

@@ -1,6 +1,7 @@
 //! The REST API, and the OpenAPI document that is generated from its handlers.
 
 mod admin;
+mod batches;
 mod extract;
 mod leases;
 mod problem;
@@ -37,7 +38,14 @@ type Result<T> = std::result::Result<T, Problem>;
 struct Document;
 
 pub(crate) fn router(control: Control) -> Router {
-    let calls = [leases::routes(), templates::routes(), tokens::routes(), reports::routes(), admin::routes()];
+    let calls = [
+        leases::routes(),
+        batches::routes(),
+        templates::routes(),
+        tokens::routes(),
+        reports::routes(),
+        admin::routes(),
+    ];
     let calls = calls.into_iter().fold(OpenApiRouter::new(), OpenApiRouter::merge);
     let (router, mut document) =
         OpenApiRouter::with_openapi(Document::openapi()).nest("/api/v1", calls).split_for_parts();
@@ -64,7 +72,7 @@ fn describe_what_all_share(document: &mut openapi::OpenApi) {
         ("403", "Not allowed"),
         ("404", "Not there, or not the caller's to see"),
         ("409", "Not possible in the present state"),
-        ("413", "The body is over 64 KiB"),
+        ("413", "The body is over 64 KiB, or 512 KiB for a batch"),
         ("422", "A field is wrong, or past a limit"),
         ("429", "Too many requests"),
         ("503", "The database or the cloud is unavailable"),

@@ -1,0 +1,136 @@
+//! Batches: a sandbox each for the people of a workshop, who need not be in the team that pays.
+
+use jiff::Timestamp;
+use sandlot_core::{
+    Lease, Money, Span, new_id,
+    pool::team_share,
+    view::{LeaseRequest, LeaseView},
+};
+use sandlot_store::{LeaseFilter, Reader};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Actor, Control, Ending, Error, Result, actor::require, read_roster};
+
+const MAX_PEOPLE: u32 = 500;
+const MAX_NOTICE: Span = Span::days(90);
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct BatchRequest {
+    /// The team that pays. May be left out by somebody who has one team.
+    pub team: Option<String>,
+    pub template: String,
+    /// Addresses, as pasted text or the text of a CSV file.
+    pub people: String,
+    /// Defaults to now. All of the leases end `duration` after it.
+    pub starts_at: Option<Timestamp>,
+    pub duration: Option<Span>,
+    /// For each person.
+    pub budget: Option<Money>,
+    #[serde(default)]
+    pub purpose: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Batch {
+    pub id: String,
+    /// In the order of the list.
+    pub leases: Vec<LeaseView>,
+}
+
+impl Control {
+    /// Books all of the leases or none. For a team's approvers and for admins, as it lets outsiders spend its money.
+    pub async fn book_batch(
+        &self,
+        actor: &Actor,
+        request: BatchRequest,
+        idempotency_key: Option<&str>,
+    ) -> Result<Batch> {
+        require(actor.admin || !actor.approves.is_empty(), "Only a team's approvers and admins can book a batch.")?;
+        let mut organizer = actor.clone();
+        if let Some(team) = request.team.as_deref().filter(|team| actor.admin && !team.trim().is_empty()) {
+            organizer.teams.insert(self.team_named("team", team)?.into());
+        }
+        let (people, asked) = (read_roster(&request.people)?, serde_json::json!(request).to_string());
+        let mut work = self.begin(&organizer).await?;
+        if let Some(earlier) = work.replay(idempotency_key, &asked).await? {
+            return self.batch_in(&mut work.db, actor, earlier.batch.as_deref().unwrap_or_default()).await;
+        }
+        let BatchRequest { team, template, starts_at, duration, budget, purpose, .. } = request;
+        let mut first =
+            work.draft(&LeaseRequest { team, template, duration, budget, purpose, ..Default::default() })?;
+        require(
+            actor.admin || actor.approves.contains(&first.team),
+            "Only this team's approvers and admins can book a batch for it.",
+        )?;
+
+        let start = starts_at.unwrap_or(work.now);
+        if start + Span::minutes(5) < work.now || start > work.now + MAX_NOTICE {
+            return Err(Error::invalid("starts_at", "give a time from now to 90 days ahead"));
+        }
+        let profile = self.cloud(&first.terms.cloud)?.profile();
+        let most = team_share(profile, self.settings().teams.len()).min(profile.max_sandboxes).min(MAX_PEOPLE);
+        if people.len() > most as usize {
+            let (count, noun) = (people.len(), &profile.noun);
+            return Err(Error::invalid(
+                "people",
+                format!("{count} people are listed, but a team may hold {most} {noun}s; an admin can raise that"),
+            ));
+        }
+        let (id, total) = (new_id(), first.budget.share(people.len() as i64, 1));
+        work.check_allowances(&first, total).await?;
+        (first.batch, first.starts_at) = (Some(id.clone()), Some(start.max(work.now)));
+        // The whole batch counts toward the threshold, and is decided at once.
+        let pending = first.terms.approval.is_needed(Some(first.duration), Some(total));
+        for (place, person) in people.iter().enumerate() {
+            let mut lease = Lease {
+                id: if place == 0 { first.id.clone() } else { new_id() },
+                owner: person.to_string(),
+                ..first.clone()
+            };
+            work.enter(&mut lease, pending).await?;
+            if pending && place == 0 {
+                work.propose_whole(&mut lease, &format!(", for each of {} people", people.len())).await?;
+            }
+            work.save(&lease).await?;
+        }
+        work.allocate(&first.terms.cloud).await?;
+        work.remember(idempotency_key, &asked, &first).await?;
+        let batch = self.batch_in(&mut work.db, actor, &id).await?;
+        work.commit().await?;
+        Ok(batch)
+    }
+
+    pub async fn batch(&self, actor: &Actor, id: &str) -> Result<Batch> {
+        self.batch_in(&mut self.read().await?, actor, id).await
+    }
+
+    /// Ends, or calls off, every lease of the batch.
+    pub async fn end_batch(&self, actor: &Actor, id: &str, ending: Ending) -> Result<Batch> {
+        let mut work = self.begin(actor).await?;
+        let batch = self.batch_in(&mut work.db, actor, id).await?;
+        for view in &batch.leases {
+            let mut lease = work.lease(&view.id).await?;
+            require(actor.is_approver(&lease), "Only the team's approvers and admins can end a batch.")?;
+            work.end_lease(&mut lease, &ending).await?;
+        }
+        let batch = self.batch_in(&mut work.db, actor, id).await?;
+        work.commit().await?;
+        Ok(batch)
+    }
+
+    async fn batch_in(&self, db: &mut Reader, actor: &Actor, id: &str) -> Result<Batch> {
+        let id = id.trim().to_lowercase();
+        let leases = leases_of(db, &id).await?;
+        match self.views(db, actor, leases).await? {
+            leases if leases.is_empty() => Err(Error::NotFound("There is no such batch among your teams'.".into())),
+            leases => Ok(Batch { id, leases }),
+        }
+    }
+}
+
+pub(crate) async fn leases_of(db: &mut Reader, batch: &str) -> Result<Vec<Lease>> {
+    let found = db.leases(&LeaseFilter { batch: Some(batch.into()), ..Default::default() }, MAX_PEOPLE).await?;
+    Ok(found.into_iter().rev().map(|(_, lease)| lease).collect())
+}

@@ -1,0 +1,108 @@
+use sandlot_control::EventFilter;
+use sandlot_core::{LeaseState::*, SandboxState};
+
+use super::*;
+
+async fn four_leases(world: &World, durations: [&str; 4]) -> Vec<LeaseView> {
+    let mut leases = Vec::new();
+    for duration in durations {
+        leases.push(world.active("ada", request("quick", duration, 5)).await);
+        world.launch(leases.last().unwrap(), 0);
+    }
+    leases
+}
+
+#[tokio::test]
+async fn a_clock_jump_ends_access_but_wipes_wait_for_an_admin() {
+    for world in worlds().await {
+        let leases = four_leases(&world, ["1h", "2h", "4h", "8h"]).await;
+        world.pass("1d").await;
+        for lease in &leases {
+            assert!(world.expect(lease, Grace).await.status.contains("paused"));
+            assert!(world.plot(lease).open_until.is_none() && world.plot(lease).things[0].stopped);
+        }
+        assert_eq!(world.told(EventKind::BrakeApplied), ["root"]);
+        world.control.extend(&world.person("ada").await, &leases[0].id, longer("1h"), None).await.unwrap();
+        refused(world.control.pause_wipes(&world.person("ada").await, false, "").await, "Only an admin");
+        world.control.pause_wipes(&Actor::operator(), false, "").await.unwrap();
+        world.settle().await;
+        world.expect(&leases[0], Active).await;
+        world.expect(&leases[3], Ended).await;
+    }
+}
+
+#[tokio::test]
+async fn leases_that_simply_end_together_do_not_set_off_the_brake() {
+    for world in worlds().await {
+        let leases = four_leases(&world, ["1h"; 4]).await;
+        world.pass("61m").await;
+        for lease in &leases {
+            world.expect(lease, Ended).await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_hold_keeps_one_sandbox_and_a_quarantine_keeps_it_unlent() {
+    for world in worlds().await {
+        let lease = world.active("ada", request("quick", "1m", 5)).await;
+        world.launch(&lease, 0);
+        world.order(&lease, SandboxAction::Hold).await;
+        world.order(&lease, SandboxAction::Quarantine).await;
+        world.pass("1h").await;
+        world.expect(&lease, Grace).await;
+        assert!(world.plot(&lease).held && world.plot(&lease).things.len() == 1);
+        world.control.credentials(&world.person("root").await, &lease.id, true).await.unwrap();
+
+        world.order(&lease, SandboxAction::LiftHold).await;
+        world.expect(&lease, Ended).await;
+        world.pass("1h").await;
+        let state = async || {
+            world.store.read().await.unwrap().sandbox(lease.sandbox_id.as_ref().unwrap()).await.unwrap().unwrap().state
+        };
+        assert_eq!(state().await, SandboxState::Quarantined);
+        world.order(&lease, SandboxAction::Close).await;
+        assert!(state().await == SandboxState::Closed && world.plot(&lease).closed);
+    }
+}
+
+#[tokio::test]
+async fn a_tenant_cannot_get_round_an_admins_freeze() {
+    for world in worlds().await {
+        let (ada, root, lease) = (
+            world.person("ada").await,
+            world.person("root").await,
+            world.active("ada", request("kept", "1h", 5)).await,
+        );
+        refused(world.control.freeze(&ada, &lease.id, "").await, "Only an admin");
+        world.control.freeze(&root, &lease.id, "=cmd|' /C calc'!A0").await.unwrap();
+        refused(world.control.credentials(&ada, &lease.id, true).await, "only an admin");
+        refused(world.control.end(&ada, &lease.id, at_once()).await, "only an admin");
+        world.control.extend(&ada, &lease.id, richer(50), None).await.unwrap();
+        world.pass("1h").await;
+        world.control.extend(&ada, &lease.id, longer("1h"), None).await.unwrap();
+        world.settle().await;
+        world.expect(&lease, Frozen).await;
+        world.control.thaw(&root, &lease.id).await.unwrap();
+        world.settle().await;
+        world.expect(&lease, Active).await;
+
+        let filter = EventFilter { actor: Some(" Root@Example.com".into()), ..Default::default() };
+        let mut events = world.control.audit(&root, filter, None, None).await.unwrap().items;
+        assert_eq!(events.iter().map(|event| event.kind).collect::<Vec<_>>(), [EventKind::Thawed, EventKind::Frozen]);
+        events[0].detail = " =1+1".into();
+        assert!(String::from_utf8(sandlot_control::audit_csv(&events, true)).unwrap().contains("\"' =1+1\""));
+    }
+}
+
+#[tokio::test]
+async fn a_sandbox_that_is_not_what_the_record_says_is_set_aside() {
+    for world in worlds().await {
+        let lease = world.active("ada", request("quick", "1m", 5)).await;
+        world.launch(&lease, 0);
+        world.break_call("wipe", CloudError::Mismatch);
+        world.pass("1m").await;
+        world.expect(&lease, Stuck).await;
+        assert_eq!(world.plot(&lease).things.len(), 1);
+    }
+}
