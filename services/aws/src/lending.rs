@@ -146,5 +146,6 @@ pub async fn await_access<T>(site: &Site, denial: &str) -> Result<Progress<T>> {
     if now > since + PROPAGATION {
         return Err(CloudError::Refused(format!("the tenant's role does not work in account {}: {denial}", site.id)));
     }
+    tracing::info!(account = site.id, denial, "the tenant's role is not let in yet");
     Ok(Progress::pending(1, "Waiting for AWS to let the tenant's role in."))
 }
