@@ -35,6 +35,7 @@ class Fault:
     containing: str | None = None  # text in the call's parameters
     principal: str = "*"  # a pattern for the caller's ARN
     changing: bool = False  # only calls that do more than read or fetch credentials
+    distinct: bool = False  # only the first call of each name
     after: int = 0  # matching calls to let pass first
     times: int | None = None
     seconds: float | None = None  # how long the fault lasts, from the first call that it meets
@@ -56,6 +57,7 @@ class Fault:
 
     fired: int = 0
     met: int = 0
+    seen: set[str] = field(default_factory=set)
     began: float | None = None
     replies: dict[str, tuple[float, Response]] = field(default_factory=dict)
 
@@ -64,6 +66,7 @@ class Fault:
             self.scope in scopes(call.account)
             and any(fnmatchcase(call.name, pattern) for pattern in self.calls)
             and not (self.changing and (call.reads or call.service == "sts"))
+            and not (self.distinct and call.name in self.seen)
             and self.region in (None, call.region)
             and fnmatchcase(call.principal.caller_arn, self.principal)
             and (self.containing is None or self.containing in as_text(call.params))
@@ -76,6 +79,7 @@ class Fault:
         if self.seconds is not None and time.time() > self.began + self.seconds:
             return False
         self.fired += 1
+        self.seen.add(call.name)
         return True
 
     def apply(self, call: Call, proceed: Callable[[Call], Response]) -> Response:
