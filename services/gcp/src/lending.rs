@@ -1,5 +1,6 @@
 //! A lease's access, from hand-over to shutting out and back.
 
+use futures::TryFutureExt;
 use jiff::Timestamp;
 use sandlot_core::{
     Span,
@@ -54,11 +55,12 @@ impl GcpCloud {
         let project = self.project(&site.id).await?;
         self.check_usable(site, &project, Some(&loan.lease.id))?;
         let labels = [(LEASE_LABEL, Some(loan.lease.id.as_str())), (TEAM_LABEL, Some(loan.lease.team.as_str()))];
-        let guard = async {
-            self.label(&project, &labels).await?;
-            self.place(site, &project, &prepared.folder).await
-        };
-        tokio::try_join!(guard, self.link_billing(&site.id), self.keep_budget(site, loan, &prepared))?;
+        tokio::try_join!(
+            self.label(&project, &labels).err_into(),
+            self.place(site, &project, &prepared.folder),
+            self.link_billing(&site.id),
+            self.keep_budget(site, loan, &prepared),
+        )?;
 
         let (identity, _) = self.let_in(site, loan, &prepared).await?;
         if !self.has_access(site, &identity).await? {
@@ -87,6 +89,10 @@ impl GcpCloud {
         let account = if visitor.read_only { identities.reader } else { Some(identities.tenant) };
         let not_yet = || CloudError::Transient("Google is still setting up this access; try again in a minute".into());
         let account = account.ok_or_else(not_yet)?;
+        // The reader is new, and its grant may still be on its way.
+        if visitor.read_only && !self.has_access(site, &account).await? {
+            return Err(not_yet());
+        }
         let lifetime = (Span::between(Timestamp::now(), loan.expires_at) - TOKEN_MARGIN).min(TOKEN_LIFETIME);
         if lifetime == Span::ZERO {
             return Err(CloudError::Refused("the lease ends in a few seconds; extend it first".into()));
@@ -146,18 +152,20 @@ impl GcpCloud {
             );
             denied.and(revoked)
         };
-        // A fault in making the reader must not leave the tenant in, so the door closes without it too.
         let close_but_for_reader = async {
+            let mut outcome = Ok(());
             if let Some((account, loan)) = reader.zip(loan) {
                 let until = loan.lease.wipe_at.unwrap_or(loan.expires_at + loan.lease.terms.grace()) + TOKEN_LIFETIME;
-                let opened =
-                    async { self.ensure_account(site, account).await.and(close(Some((account, until))).await) };
-                match opened.await {
+                let made = self.ensure_account(site, account).await;
+                match made.and(close(Some((account, until))).await).map_err(grant_error) {
                     Ok(_) => return Ok(()),
-                    Err(fault) => tracing::info!(project = site.id, %fault, "no read-only access until the next round"),
+                    Err(passing @ CloudError::Transient(_)) => outcome = Err(passing),
+                    Err(error) => tracing::warn!(project = site.id, %error, "cannot give read-only access"),
                 }
             }
-            close(None).await.map(drop).map_err(grant_error)
+            // Trouble with the reader must not leave the tenant in.
+            close(None).await?;
+            outcome
         };
         let (closed, disabled, deleted) = tokio::join!(
             close_but_for_reader,
