@@ -13,7 +13,7 @@ REMOVES = "Abort Cancel Delete Deprovision Deregister Detach Disassociate Purge 
 Revoke Stop Terminate Unassign Unsubscribe Untag Withdraw"
 CHANGES = "Deactivate Disable Modify Tag Update"
 # A change to one resource goes with it. A change to the whole account stays.
-ACCOUNT_WIDE = re.compile("Account|Default|Region|Settings")
+ACCOUNT_WIDE = re.compile("Account|Default|Region|Setting")
 
 
 def needs_decision(call: str) -> bool:

@@ -15,11 +15,12 @@ KEYS = {
     "service": "| iam region regions empty_on transient",
     "denied": "why | calls actions",
     "rate": "burst per_second | shared",
-    "type": "list | id name arn born parent parent_when region located lookup detail delete prepare minutes creates "
-    "parts moto gone skip builtin keep stuck deleting managed uses used_by after before stage setting running stop",
+    "type": "list | id name arn born parent parent_when region regions located lookup detail delete prepare minutes creates "
+    "parts moto gone skip builtin keep stuck deleting managed uses used_by owns after before stage setting running stop "
+    "meter_only",
     "listing": "call items | params page empty_on",
     "page": "input output | more",
-    "step": "| call params when if_error ignore as items page each chunk batch failures region wait run",
+    "step": "| call params when if_error ignore as items page each chunk batch failures region wait run root",
     "failures": "items | id code message",
     "keep": "why | when arn",
     "stuck": "why remedy | when error",
@@ -176,7 +177,7 @@ class Checker:
     def kind(self, kind: Table) -> None:
         self.keys(kind, "type")
         scope = self.item(kind)
-        self.expressions(kind, "name arn born located gone skip builtin deleting managed", scope)
+        self.expressions(kind, "name arn born located gone skip builtin deleting managed owns", scope)
         for key in ("keep", "stuck", "setting", "running"):
             for table in many(kind.get(key)):
                 self.keys(table, key)

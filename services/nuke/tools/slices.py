@@ -15,6 +15,7 @@ TRAITS = (
     "type", "location", "locationName", "queryName", "flattened", "xmlNamespace", "xmlAttribute", "payload",
     "timestampFormat", "idempotencyToken", "document", "resultWrapper", "shape",
 )  # fmt: skip
+SUPPLIED = ("default", "builtIn")
 SAMPLE_ACCOUNT = "123456789012"
 
 
@@ -36,10 +37,19 @@ def served_regions(service: str) -> list[str]:
     return sorted(SESSION.get_available_regions(service))
 
 
+def static_context(operation: Table) -> tuple[tuple[str, object], ...]:
+    return tuple((key, value["value"]) for key, value in operation.get("staticContextParams", {}).items())
+
+
 @functools.cache
 def endpoint(service: str, context: tuple[tuple[str, object], ...] = ()) -> Table:
     """The endpoint rules, evaluated for every region: the usual answer, and the regions that differ."""
     rules = LOADER.load_service_model(service, "endpoint-rule-set-1")
+    needed = [one for one in rules["parameters"].values() if one.get("required") and one.keys().isdisjoint(SUPPLIED)]
+    if needed and not context:
+        # Every call of such a service names its plane. The commonest stands for the service.
+        operations = LOADER.load_service_model(service, "service-2")["operations"].values()
+        context = Counter(map(static_context, operations)).most_common(1)[0][0]
     provider = EndpointProvider(rules, LOADER.load_data("partitions"))
     given = dict(context) | ({"AccountId": SAMPLE_ACCOUNT} if dict(context).get("RequiresAccountId") else {})
     answers = {}
@@ -55,9 +65,7 @@ def endpoint(service: str, context: tuple[tuple[str, object], ...] = ()) -> Tabl
 
     usual = Counter(map(general, answers)).most_common(1)[0][0]
     other = {
-        region: answer[0]
-        for region, answer in answers.items()
-        if answer[0] != usual[0].replace("{region}", region)
+        region: answer[0] for region, answer in answers.items() if answer[0] != usual[0].replace("{region}", region)
     }
     result: Table = {"url": usual[0], "signingName": usual[2]}
     return result | ({"home": usual[1]} if usual[1] != "{region}" else {}) | ({"urls": other} if other else {})
@@ -89,7 +97,7 @@ def operation(service: str, name: str, source: Table, shapes: Table) -> Table:
         if side in definition:
             cut[side] = traits(definition[side])
             add_shape(definition[side]["shape"], source["shapes"], shapes)
-    context = tuple((key, value["value"]) for key, value in definition.get("staticContextParams", {}).items())
+    context = static_context(definition)
     # A call on a bucket goes where that bucket is, which the client works out.
     if context and "{Bucket}" not in cut["uri"] and endpoint(service, context) != endpoint(service):
         cut["endpoint"] = endpoint(service, context)

@@ -87,5 +87,6 @@ def paging(service: str, operation: OperationModel) -> Table | None:
     for token in ("NextToken", "nextToken", "NextMarker", "nextMarker", "Marker", "marker"):
         if token in members(operation.input_shape) and token in members(operation.output_shape):
             following = "NextMarker" if token == "Marker" and "NextMarker" in members(operation.output_shape) else token
-            return {"input": [token], "output": [following]}
+            more = {"more": "IsTruncated"} if "IsTruncated" in members(operation.output_shape) else {}
+            return {"input": [token], "output": [following], **more}
     return None

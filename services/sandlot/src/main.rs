@@ -2,6 +2,7 @@
 
 mod config;
 mod logging;
+mod nuke;
 mod policies;
 mod serve;
 mod tokens;
@@ -39,6 +40,10 @@ enum Command {
     Token(tokens::TokenCommand),
     /// Print a link that signs somebody in once, within 15 minutes
     LoginLink(tokens::LoginLinkArgs),
+    /// Show what an AWS sandbox holds, or wipe it, with the management account's credentials
+    Nuke(nuke::NukeArgs),
+    /// List the AWS resource types that the cleaner removes
+    Catalog(nuke::CatalogArgs),
     /// Show what a template allows, or explain a denial
     Policies(policies::PoliciesArgs),
 }
@@ -58,6 +63,8 @@ async fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Command::Serve => serve::serve(config()?).await,
         Command::Reap { .. } => serve::reap_once(config()?).await,
         Command::Token(command) => tokens::run(config()?, command).await,
+        Command::Nuke(args) => nuke::run_nuke(args).await,
+        Command::Catalog(args) => nuke::run_catalog(args),
         Command::LoginLink(args) => tokens::login_link(config()?, args).await,
         Command::Policies(args) => policies::run(args, policies::clouds(config()?).await?),
     }

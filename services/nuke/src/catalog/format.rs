@@ -74,6 +74,8 @@ pub struct ResourceType {
     pub name: String,
     /// The tests create one in moto, wipe it and confirm that it is gone.
     pub moto: bool,
+    /// Listed for estimates and freezes only: a wipe removes it with its parent.
+    pub meter_only: bool,
     pub creates: Vec<String>,
     pub parts: Vec<String>,
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{CallError, Client, Fault, find};
 use crate::{
     catalog::Paging,
-    expression::{self, Data, Optional},
+    expression::{self, Data},
 };
 
 impl Client {
@@ -38,11 +38,13 @@ impl Client {
             let page = expression::from_json(self.call(service, region, name, params.clone()).await?);
             visit(&page)?;
             let tokens = paging.tokens.iter().map(|(_, output)| output.value(&page)).collect::<Result<Vec<_>, _>>()?;
-            if !paging.more.holds_or(true, &page)? {
+            let more =
+                paging.more.as_ref().map(|more| more.value(&page)).transpose()?.and_then(|more| more.as_boolean());
+            if more == Some(false) {
                 return Ok(());
             }
             if !tokens.iter().any(|token| token.is_truthy()) {
-                return if paging.more.is_some() { broken("the listing goes on, but has no token") } else { Ok(()) };
+                return if more.is_some() { broken("the listing goes on, but has no token") } else { Ok(()) };
             }
             for ((input, _), token) in paging.tokens.iter().zip(&tokens) {
                 params[input] = expression::to_json(token);

@@ -17,7 +17,7 @@ use crate::{
 };
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(deny_unknown_fields)]
 pub struct Baseline {
     /// The identities of the things to keep.
     kept: BTreeSet<String>,
@@ -31,7 +31,7 @@ pub async fn record_baseline(client: &Client, scope: &Scope) -> Result<Baseline,
     let scope = Scope { baseline: None, ..scope.clone() };
     let survey = Survey::checked(&client.fenced(|| false), &scope).await?;
     let mut baseline = Baseline::default();
-    for (cell, listed) in Lister::new(&survey).list_all(&survey.cells(|_| true)).await {
+    for (cell, listed) in Lister::new(&survey).list_all(&survey.cells(|kind| !kind.meter_only)).await {
         let unread = listed.items.iter().filter_map(|item| match &item.verdict {
             Verdict::Unreadable(error) if error.fault != Fault::Denied => Some(error),
             _ => None,

@@ -142,12 +142,13 @@ pub async fn resume(client: &Client, record: &[Stopped]) -> Result<Vec<Finding>,
         let data = json!({"_id": resource.id, "_account": client.account(), "_region": region, "_saved": saved});
         Some(Task { kind, steps: &kind.stop.as_ref()?.resume, resource, region, data: expression::from_json(data) })
     });
-    let (last, rest) = tasks.partition(Task::is_relauncher);
+    let (last, rest): (Vec<_>, _) = tasks.partition(Task::is_relauncher);
     // A scaling group that woke to find its instances stopped would replace them.
     let mut refused = perform(client, [rest]).await?;
     if refused.is_empty() {
-        refused = perform(client, [last]).await?;
+        return perform(client, [last]).await;
     }
+    refused.extend(last.iter().map(|task| task.finding("it waits for the rest to start".into())));
     Ok(refused)
 }
 
@@ -162,6 +163,10 @@ struct Task<'a> {
 impl Task<'_> {
     fn is_relauncher(&self) -> bool {
         self.kind.stage == Stage::First || self.kind.stop.as_ref().is_some_and(|stop| stop.first)
+    }
+
+    fn finding(&self, why: String) -> Finding {
+        Finding { resource: self.resource.clone(), why, remedy: None }
     }
 
     /// Tries again for as long as a failure calls up a step that has not yet run.
@@ -190,9 +195,7 @@ async fn perform<const N: usize>(client: &Client, waves: [Vec<Task<'_>>; N]) -> 
         for (task, result) in wave.iter().zip(join_all(wave.iter().map(|task| task.perform(&survey))).await) {
             match result {
                 Err(error) if error.fault == Fault::Fenced => return Err(Error::Fenced),
-                Err(error) => {
-                    refused.push(Finding { resource: task.resource.clone(), why: error.to_string(), remedy: None })
-                }
+                Err(error) => refused.push(task.finding(error.to_string())),
                 Ok(()) => {}
             }
         }

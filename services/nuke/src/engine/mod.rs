@@ -36,6 +36,13 @@ pub struct Scope {
     pub protected: Vec<String>,
 }
 
+impl Scope {
+    /// Refuses a service that the catalog lacks, without a call.
+    pub fn check(&self) -> Result<(), Error> {
+        survey::kinds(self).map(drop)
+    }
+}
+
 #[derive(Debug, Clone, Copy)]
 pub enum Event<'a> {
     /// Something that is to go was seen for the first time.

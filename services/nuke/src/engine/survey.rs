@@ -117,7 +117,7 @@ impl<'a> Survey<'a> {
     }
 }
 
-fn kinds(scope: &Scope) -> Result<Vec<Kind>, Error> {
+pub(super) fn kinds(scope: &Scope) -> Result<Vec<Kind>, Error> {
     let find = |name: &String| {
         catalog::service(name).ok_or_else(|| {
             let scored = catalog::names().into_iter().map(|known| (strsim::jaro_winkler(name, known), known));

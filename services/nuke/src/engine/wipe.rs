@@ -87,7 +87,7 @@ pub async fn wipe(client: &Client, target: &WipeTarget, scope: &Scope, options: 
 /// Nothing is deleted until the whole scan is in, since any listing may show that something has to be kept.
 async fn full_scan(survey: &Survey<'_>, ledger: &mut Ledger<'_>) {
     let (began, stuck_before) = (Instant::now(), ledger.count_stuck());
-    let cells = [survey.cells(|_| true), survey.witnesses()].concat();
+    let cells = [survey.cells(|kind| !kind.meter_only), survey.witnesses()].concat();
     let lister = Lister::new(survey);
     let mut listings = FuturesUnordered::new();
     for cell in &cells {

@@ -1,0 +1,55 @@
+//! One live line on standard error, drawn only where that is a terminal.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use sandlot_core::one_line;
+use sandlot_nuke::{Event, Observer};
+
+pub struct Progress(ProgressBar);
+
+impl Progress {
+    pub fn start() -> Self {
+        let style =
+            ProgressStyle::with_template("{spinner} {prefix:9.bold} {bar:20} {pos}/{len} {elapsed:>3}  {wide_msg}");
+        let bar = ProgressBar::new(0).with_finish(ProgressFinish::AndClear).with_prefix("Scanning");
+        bar.set_style(style.expect("the template is valid"));
+        bar.enable_steady_tick(Duration::from_millis(100));
+        Self(bar)
+    }
+
+    pub fn observer(&self) -> Observer {
+        let (bar, found) = (self.0.clone(), AtomicUsize::new(0));
+        let show = move |bar: &ProgressBar, done: usize, total: usize| {
+            bar.set_length(total as u64);
+            bar.set_position(done as u64);
+        };
+        Arc::new(move |event| match event {
+            Event::Found(_) => drop(found.fetch_add(1, Ordering::Relaxed)),
+            Event::Removed(_) => {}
+            Event::Listings { done, total } => {
+                bar.set_message("listings");
+                show(&bar, done, total);
+            }
+            Event::Left { count, waiting_for } => {
+                let found = found.load(Ordering::Relaxed);
+                bar.set_prefix("Deleting");
+                bar.set_message(waiting_for.map(|resource| one_line(&resource.to_string())).unwrap_or_default());
+                show(&bar, found.saturating_sub(count), found);
+            }
+            Event::Verifying => bar.set_prefix("Verifying"),
+        })
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.0.finish_and_clear();
+    }
+}
