@@ -4,7 +4,6 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use aws_credential_types::Credentials;
 use sandlot_core::{
     Invalid,
     cloud::{CloudError, Loan, Progress, Result, Site},
@@ -43,12 +42,10 @@ impl AwsCloud {
         &self,
         site: &Site,
         loan: &Loan,
-        tenant: Credentials,
+        tenant: Client,
     ) -> Result<Progress<BTreeMap<String, String>>> {
         let Some(path) = &loan.lease.terms.blueprint else { return Ok(Progress::Done(BTreeMap::new())) };
-        let notes = site.notes.clone();
-        let client = Client::new(&self.sdk, &site.id, tenant).fenced(move || notes.is_held());
-        let stack = Stack { client, region: &self.regions_of(&loan.lease.template)[0] };
+        let stack = Stack { client: tenant, region: &self.regions_of(&loan.lease.template)[0] };
         let body = load(path).await.map_err(|mistake| CloudError::Refused(mistake.to_string()))?;
         let failed = |cause: String| Err(CloudError::Refused(format!("the blueprint failed: {cause}")));
         let described = match stack.create(&body).await {

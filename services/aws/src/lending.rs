@@ -7,14 +7,14 @@ use sandlot_core::{
     cloud::{CloudError, Loan, Progress, Repairs, Result, Site},
     report::Handover,
 };
-use sandlot_nuke::tags;
+use sandlot_nuke::{Client, tags};
 use serde_json::{Value, json};
 
 use crate::{
     AwsCloud,
-    failure::{During, Failure, from_call, given},
+    failure::{During, Failure, from_call, from_cleaner, given},
     layout::{PARKED, unit_of},
-    member::{REGIONS, SESSION_NAME},
+    member::{BASELINE, REGIONS, SESSION_NAME},
     organizations::Urgency,
     ownership::{Place, Record, TAGGED},
     roles::{Roles, role_arn},
@@ -36,7 +36,10 @@ impl AwsCloud {
             Progress::Done(keys) => keys,
             Progress::Pending { after, note } => return Ok(Progress::Pending { after, note }),
         };
-        Ok(match self.deploy(site, loan, keys).await? {
+        let notes = site.notes.clone();
+        let tenant = Client::new(&self.sdk, &site.id, keys).fenced(move || notes.is_held());
+        self.confirm_blind_spots(site, &tenant).await?;
+        Ok(match self.deploy(site, loan, tenant).await? {
             Progress::Done(outputs) => Progress::Done(Handover { identity, policies, outputs }),
             Progress::Pending { after, note } => Progress::Pending { after, note },
         })
@@ -89,6 +92,17 @@ impl AwsCloud {
                 return Err(from_call(error));
             }
             tracing::warn!(account = site.id, %error, "internet gateways could not be blocked");
+        }
+        Ok(())
+    }
+
+    /// A listing that the organization denies to the cleaner is excused only if it is denied to the tenant too.
+    async fn confirm_blind_spots(&self, site: &Site, tenant: &Client) -> Result<()> {
+        let scope = self.scope(site).await?;
+        let Some(mut baseline) = scope.baseline.clone() else { return Ok(()) };
+        baseline.confirm_denials(tenant, &scope).await.map_err(from_cleaner)?;
+        if scope.baseline.as_ref() != Some(&baseline) {
+            site.notes.put(BASELINE, &baseline).await?;
         }
         Ok(())
     }
