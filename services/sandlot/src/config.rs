@@ -42,6 +42,7 @@ pub struct Config {
     pub templates: Templates,
     pub aws: Option<sandlot_aws::Config>,
     pub gcp: Option<sandlot_gcp::Config>,
+    pub oidc: Option<sandlot_web::OidcConfig>,
     pub mail: Option<MailConfig>,
     #[serde(default)]
     pub webhooks: BTreeMap<String, WebhookConfig>,

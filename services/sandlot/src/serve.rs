@@ -16,7 +16,8 @@ const DRAIN: Duration = Duration::from_secs(10);
 
 pub async fn serve(config: Config) -> anyhow::Result<ExitCode> {
     let control = wiring::control(&config).await?;
-    let router = sandlot_web::router(control.clone()).map_err(|invalid| config.refusal(invalid))?;
+    let router =
+        sandlot_web::router(control.clone(), config.oidc.clone()).map_err(|invalid| config.refusal(invalid))?;
     let listener = tokio::net::TcpListener::bind(config.listen).await;
     let listener = listener.with_context(|| {
         format!("{}: listen: {} cannot be used; choose another", config.file.display(), config.listen)

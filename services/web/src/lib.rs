@@ -2,6 +2,7 @@
 
 mod api;
 mod limits;
+mod pages;
 
 use std::{sync::Arc, time::Duration};
 
@@ -15,15 +16,18 @@ use sandlot_control::{Control, Error};
 use sandlot_core::{Invalid, cloud::CloudError};
 use tower_http::{catch_panic::CatchPanicLayer, set_header::SetResponseHeaderLayer, timeout::RequestBodyTimeoutLayer};
 
+pub use crate::pages::OidcConfig;
+
 /// The most that a request's body may hold.
 const MAX_BODY: usize = 64 * 1024;
 
 /// Serve it with `into_make_service_with_connect_info::<SocketAddr>()`.
-pub fn router(control: Control) -> Result<Router, Invalid> {
+pub fn router(control: Control, oidc: Option<OidcConfig>) -> Result<Router, Invalid> {
     let probes = Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(ready));
     Ok(Router::new()
         .merge(probes.with_state(control.clone()))
         .merge(api::router(control.clone()))
+        .merge(pages::router(control, oidc)?)
         .layer(Extension(Arc::new(limits::Limits::default())))
         .layer(DefaultBodyLimit::max(MAX_BODY))
         .layer(RequestBodyTimeoutLayer::new(Duration::from_secs(30)))

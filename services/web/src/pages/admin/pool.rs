@@ -1,0 +1,72 @@
+//! The pool's health, and the switch that pauses wiping.
+
+use askama::Template;
+use jiff::Timestamp;
+use sandlot_control::{CloudHealth, Error, Health};
+use sandlot_core::{SandboxState, Span};
+
+use crate::pages::{
+    form::Form,
+    layout::{Reply, Section},
+    session::Viewer,
+    show::{ShowLease, Times, Tone, Words},
+};
+
+#[derive(Template)]
+#[template(path = "admin/pool.html")]
+struct PoolPage<'a> {
+    health: Health,
+    form: &'a Form,
+    now: Timestamp,
+}
+
+impl PoolPage<'_> {
+    /// Long enough that a reconciler run from cron is not taken for dead.
+    fn reconciler_is_silent(&self) -> bool {
+        self.health.reconciled_at.is_none_or(|seen| seen + Span::minutes(5) < self.now)
+    }
+}
+
+fn tally(cloud: &CloudHealth) -> [(&'static str, usize); 6] {
+    use SandboxState::*;
+    let count = |states: &[SandboxState]| cloud.sandboxes.iter().filter(|one| states.contains(&one.state)).count();
+    [
+        ("Ready", count(&[Ready])),
+        ("On lease", count(&[Leased])),
+        ("Being prepared", count(&[Creating, Preparing])),
+        ("Being wiped", count(&[Dirty, Settling])),
+        ("Quarantined", count(&[Quarantined])),
+        ("In line", cloud.queue.len()),
+    ]
+}
+
+pub(super) async fn page(viewer: Viewer) -> Reply {
+    draw(&viewer, &viewer.blank_form()).await
+}
+
+pub(super) async fn pause(viewer: Viewer, form: Form) -> Reply {
+    let outcome = viewer.control().pause_wipes(&viewer.actor, true, form.text("reason")).await;
+    conclude(&viewer, form, outcome, "Paused all wiping.").await
+}
+
+pub(super) async fn resume(viewer: Viewer, form: Form) -> Reply {
+    let outcome = viewer.control().pause_wipes(&viewer.actor, false, form.text("reason")).await;
+    conclude(&viewer, form, outcome, "Resumed wiping.").await
+}
+
+pub(super) async fn check(viewer: Viewer, form: Form) -> Reply {
+    let outcome = viewer.control().check_now(&viewer.actor).await;
+    conclude(&viewer, form, outcome, "Reading bills and checking for drift. Any repair goes into the audit log.").await
+}
+
+async fn conclude(viewer: &Viewer, form: Form, outcome: Result<(), Error>, notice: &str) -> Reply {
+    match outcome {
+        Ok(()) => Ok(viewer.done("/admin", notice)),
+        Err(error) => draw(viewer, &form.refused(error)).await,
+    }
+}
+
+async fn draw(viewer: &Viewer, form: &Form) -> Reply {
+    let page = PoolPage { health: viewer.control().health(&viewer.actor).await?, form, now: viewer.control().now() };
+    form.answer(viewer.page(Section::Admin, "Pool", page).await)
+}

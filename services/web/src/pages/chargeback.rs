@@ -1,0 +1,60 @@
+//! What each team's sandboxes cost, by month.
+
+use askama::Template;
+use jiff::{ToSpan, civil::Date};
+use sandlot_control::{Charge, Error, chargeback_csv};
+use sandlot_core::{Money, spend::day_of};
+
+use super::{
+    chart::CostChart,
+    form::{Filters, Form},
+    layout::{self, Reply, Section},
+    session::Viewer,
+};
+
+const PERIODS: [u32; 3] = [3, 6, 12];
+
+#[derive(Template)]
+#[template(path = "chargeback.html")]
+struct ChargebackPage {
+    months: u32,
+    /// The latest month first, and its dearest team first.
+    charges: Vec<Charge>,
+    chart: CostChart,
+    this_month: Money,
+    total: Money,
+    billed: Money,
+    is_admin: bool,
+}
+
+fn month_name(month: &str) -> String {
+    format!("{month}-01").parse::<Date>().map_or(month.into(), |first| first.strftime("%B %Y").to_string())
+}
+
+async fn read(viewer: &Viewer, query: &Form) -> Result<(u32, Vec<Charge>), Error> {
+    let months = query.parse_or("months", "give from 1 to 60")?.unwrap_or(6);
+    Ok((months, viewer.control().chargeback(&viewer.actor, months).await?))
+}
+
+pub(super) async fn page(viewer: Viewer, Filters(query): Filters) -> Reply {
+    let (months, mut charges) = read(&viewer, &query).await?;
+    charges.sort_by(|a, b| (&b.month, b.cost).cmp(&(&a.month, a.cost)));
+    let current = day_of(viewer.control().now()).first_of_month();
+    let axis: Vec<Date> = (0..months).rev().map(|back| current - i64::from(back).months()).collect();
+    let current = current.strftime("%Y-%m").to_string();
+    let page = ChargebackPage {
+        months,
+        chart: CostChart::of(&charges, &axis),
+        this_month: charges.iter().filter(|charge| charge.month == current).map(|charge| charge.cost).sum(),
+        total: charges.iter().map(|charge| charge.cost).sum(),
+        billed: charges.iter().map(|charge| charge.billed).sum(),
+        is_admin: viewer.actor.is_admin(),
+        charges,
+    };
+    viewer.page(Section::Chargeback, "Costs", page).await
+}
+
+pub(super) async fn download(viewer: Viewer, Filters(query): Filters) -> Reply {
+    let (_, charges) = read(&viewer, &query).await?;
+    Ok(layout::download("chargeback.csv", "text/csv; charset=utf-8", chargeback_csv(&charges)))
+}

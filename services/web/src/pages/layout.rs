@@ -1,0 +1,148 @@
+//! The frame around every page, and the page for a request that failed.
+
+use askama::Template;
+use axum::{
+    Extension,
+    http::{StatusCode, header},
+    response::{Html, IntoResponse, Response},
+};
+use sandlot_control::Error;
+use sandlot_core::view::Whoami;
+
+use super::{assets, form::Form, session::Viewer};
+use crate::limits::TooOften;
+
+pub(super) type Reply = Result<Response, Failure>;
+
+/// The entry in the navigation that a page belongs under.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Section {
+    Leases,
+    Templates,
+    Approvals,
+    Chargeback,
+    Admin,
+    Other,
+}
+
+#[derive(Template)]
+#[template(path = "layout.html")]
+struct Layout<'a> {
+    title: &'a str,
+    body: String,
+    menu: Option<Menu<'a>>,
+}
+
+struct Menu<'a> {
+    who: Whoami,
+    /// Address, label, whether the page is under it, and a count to show beside it.
+    entries: Vec<(&'static str, &'static str, bool, usize)>,
+    notice: Option<&'a str>,
+    form: Form,
+}
+
+impl Viewer {
+    pub async fn page(&self, section: Section, title: &str, body: impl Template) -> Reply {
+        Ok((self.clear_notice(), self.framed(section, title, body.render()?).await?).into_response())
+    }
+
+    async fn framed(&self, section: Section, title: &str, body: String) -> Result<Html<String>, Failure> {
+        let who = self.actor.whoami();
+        let waiting = self.control().approvals(&self.actor).await?.len();
+        let entries = [
+            (Section::Leases, "/", "Leases", true, 0),
+            (Section::Templates, "/templates", "Templates", true, 0),
+            (Section::Approvals, "/approvals", "Approvals", who.admin || !who.approves.is_empty(), waiting),
+            (Section::Chargeback, "/chargeback", "Costs", true, 0),
+            (Section::Admin, "/admin", "Admin", who.admin, 0),
+        ];
+        let entries = entries
+            .into_iter()
+            .filter_map(|(own, path, label, shown, count)| shown.then_some((path, label, own == section, count)))
+            .collect();
+        let menu = Menu { who, entries, notice: self.notice.as_deref(), form: self.blank_form() };
+        Ok(Html(Layout { title, body, menu: Some(menu) }.render()?))
+    }
+}
+
+/// A page for somebody who is not signed in.
+pub(super) fn bare_page(title: &str, body: impl Template) -> Result<Html<String>, Failure> {
+    Ok(Html(Layout { title, body: body.render()?, menu: None }.render()?))
+}
+
+/// `path` with those of the parameters that have a value.
+pub(super) fn link<'a>(path: &str, parameters: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
+    let given = parameters.into_iter().filter(|(_, value)| !value.is_empty());
+    let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish();
+    if query.is_empty() { path.into() } else { format!("{path}?{query}") }
+}
+
+pub(super) fn download(name: &str, content_type: &str, body: impl IntoResponse) -> Response {
+    let disposition = format!("attachment; filename=\"{name}\"");
+    ([(header::CONTENT_TYPE, content_type), (header::CONTENT_DISPOSITION, &disposition)], body).into_response()
+}
+
+#[derive(Debug, Clone, Template)]
+#[template(path = "failure.html")]
+pub(super) struct Failure {
+    pub status: StatusCode,
+    pub message: String,
+}
+
+impl Failure {
+    pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        Self { status, message: message.into() }
+    }
+
+    fn title(&self) -> &'static str {
+        match self.status.as_u16() {
+            401 => "Sign in to go on",
+            403 => "That is not allowed",
+            404 => "Not found",
+            409 => "That cannot be done now",
+            500.. => "Something went wrong",
+            _ => "That did not work",
+        }
+    }
+
+    /// Falls back to less and less, as the cause of the failure may also keep the layout from being drawn.
+    pub async fn draw(self, viewer: Option<Viewer>) -> Response {
+        if let (Some(viewer), Ok(body)) = (viewer, self.render())
+            && let Ok(page) = viewer.framed(Section::Other, self.title(), body).await
+        {
+            return (viewer.clear_notice(), page).into_response();
+        }
+        bare_page(self.title(), &self).map_or_else(|_| self.message.clone().into_response(), Html::into_response)
+    }
+}
+
+/// `session::attach` draws the page, as it knows the viewer.
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        let retry = (self.status == StatusCode::TOO_MANY_REQUESTS).then_some([(header::RETRY_AFTER, "1")]);
+        (self.status, retry, Extension(self)).into_response()
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let message = match error {
+            Error::Unauthenticated => "Your session has ended, so nothing was changed.".into(),
+            _ => error.for_caller(),
+        };
+        Self::new(crate::status_of(&error), message)
+    }
+}
+
+impl From<TooOften> for Failure {
+    fn from(_: TooOften) -> Self {
+        Self::new(StatusCode::TOO_MANY_REQUESTS, TooOften::MESSAGE)
+    }
+}
+
+impl From<askama::Error> for Failure {
+    fn from(error: askama::Error) -> Self {
+        tracing::error!(%error, "a page could not be drawn");
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "This page could not be drawn. The server's log has the cause.")
+    }
+}

@@ -1,0 +1,118 @@
+//! A lease's page, and the ways into its console.
+
+use askama::Template;
+use axum::{
+    extract::Path,
+    response::{IntoResponse, Redirect},
+};
+use jiff::Timestamp;
+use sandlot_control::Error;
+use sandlot_core::{
+    Event, EventKind, LeaseState, Money, Span,
+    report::Snippet,
+    view::{InventoryView, LeaseDetail, LeaseView, SpendView},
+};
+use secrecy::ExposeSecret;
+
+use super::{
+    chart::SpendChart,
+    form::Form,
+    layout::{Failure, Reply, Section},
+    session::Viewer,
+    show::{self, ShowLease, Times, Tone, Words},
+};
+
+/// The receipt has the whole timeline.
+const EVENTS_SHOWN: usize = 12;
+
+#[derive(Template)]
+#[template(path = "lease.html")]
+struct LeasePage<'a> {
+    lease: LeaseView,
+    spend: SpendView,
+    chart: Option<SpendChart>,
+    contents: Option<InventoryView>,
+    snippets: Vec<Snippet>,
+    /// Newest first.
+    timeline: Vec<Event>,
+    teammates: Vec<String>,
+    is_admin: bool,
+    form: &'a Form,
+    now: Timestamp,
+}
+
+impl LeasePage<'_> {
+    /// Seconds between the page's looks at the server.
+    fn pace(&self) -> u32 {
+        match self.lease.state {
+            _ if self.lease.is_moving() => 1,
+            state if state.is_final() => 60,
+            _ => 3,
+        }
+    }
+
+    fn extension_title(&self) -> &'static str {
+        match self.lease.state {
+            LeaseState::Grace => "Extend to get back in",
+            LeaseState::Frozen if self.lease.spent >= self.lease.budget => "Raise the budget to thaw it",
+            _ => "Add time or budget",
+        }
+    }
+
+    /// The usual additions that still fit the template's limit, and the limit itself.
+    fn extensions(&self) -> Vec<Span> {
+        let most = self.lease.extendable_by;
+        let usual = [Span::hours(1), Span::hours(4), Span::days(1)].into_iter().filter(|more| *more < most);
+        usual.chain(Some(Span::minutes(most.as_secs() / 60)).filter(|most| *most > Span::ZERO)).collect()
+    }
+}
+
+pub(super) async fn page(viewer: Viewer, Path(id): Path<String>) -> Reply {
+    draw(&viewer, &id, &viewer.blank_form()).await
+}
+
+pub(super) async fn draw(viewer: &Viewer, id: &str, form: &Form) -> Reply {
+    let (control, actor, now) = (viewer.control(), &viewer.actor, viewer.control().now());
+    let LeaseDetail { lease, spend, mut timeline, snippets } = control.lease_detail(actor, id).await?;
+    let mut teammates = if lease.can.hand_over { control.teammates(actor, &lease.team).await? } else { Vec::new() };
+    teammates.retain(|name| *name != lease.owner);
+    timeline.reverse();
+    // A tool that refreshes its credentials would otherwise push all else off the page.
+    timeline.dedup_by(|a, b| a.kind == EventKind::AccessGiven && a.detail == b.detail);
+    timeline.truncate(EVENTS_SHOWN);
+    let (title, chart) = (lease.title(), SpendChart::of(&lease, &spend.samples, now));
+    let (contents, is_admin) = (contents(viewer, &lease).await?, actor.is_admin());
+    let page = LeasePage { lease, spend, chart, contents, snippets, timeline, teammates, is_admin, form, now };
+    form.answer(viewer.page(Section::Leases, &title, page).await)
+}
+
+/// `None` where the sandbox holds no work of the lease's.
+pub(super) async fn contents(viewer: &Viewer, lease: &LeaseView) -> Result<Option<InventoryView>, Failure> {
+    if !lease.state.holds_work() || lease.started_at.is_none() {
+        return Ok(None);
+    }
+    match viewer.control().inventory(&viewer.actor, &lease.id, false).await {
+        // The wipe has started since the lease was read.
+        Err(Error::Conflict(_)) => Ok(None),
+        found => Ok(Some(found?)),
+    }
+}
+
+pub(super) async fn console(viewer: Viewer, Path(id): Path<String>) -> Reply {
+    open_console(&viewer, &id, false).await
+}
+
+pub(super) async fn read_only_console(viewer: Viewer, Path(id): Path<String>) -> Reply {
+    open_console(&viewer, &id, true).await
+}
+
+async fn open_console(viewer: &Viewer, id: &str, read_only: bool) -> Reply {
+    match viewer.control().console(&viewer.actor, id, read_only).await {
+        Ok(link) => Ok(Redirect::to(link.expose_secret()).into_response()),
+        // The lease's page says why, and offers what would let them back in.
+        Err(error @ (Error::Conflict(_) | Error::Cloud(_))) => {
+            draw(viewer, id, &viewer.blank_form().refused(error)).await
+        }
+        Err(error) => Err(error.into()),
+    }
+}
