@@ -210,12 +210,14 @@ impl Cloud for FakeCloud {
         .await
     }
 
-    async fn credentials(&self, site: &Site, loan: &Loan, _: &Visitor) -> Result<Credentials> {
-        self.call("credentials", site, |_| Credentials { document: "{}".into(), expires_at: loan.expires_at }).await
+    // A crash here would lose nothing but the caller's answer, so these two never fail.
+    async fn credentials(&self, _: &Site, loan: &Loan, _: &Visitor) -> Result<Credentials> {
+        tokio::task::yield_now().await;
+        Ok(Credentials { document: "{}".into(), expires_at: loan.expires_at })
     }
 
-    async fn console(&self, site: &Site, _: &Loan, _: &Visitor) -> Result<SecretString> {
-        self.call("console", site, |_| "https://console.example.com".into()).await
+    async fn console(&self, _: &Site, _: &Loan, _: &Visitor) -> Result<SecretString> {
+        Ok("https://console.example.com".into())
     }
 
     async fn inventory(&self, site: &Site) -> Result<Inventory> {
