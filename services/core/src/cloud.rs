@@ -168,6 +168,51 @@ pub struct Candidate {
     pub name: String,
 }
 
+/// One of this installation's sandboxes, as the cloud's own record has it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Sighting {
+    pub id: String,
+    /// Its [`Site::key`], where the record shows it.
+    pub key: Option<String>,
+    /// The lease that its tags or labels name.
+    pub lease: Option<String>,
+}
+
+/// One line of `sandlot doctor`.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Check {
+    /// What was checked, such as `service control policies`.
+    pub subject: String,
+    pub verdict: Verdict,
+    /// What was found.
+    pub detail: String,
+    /// What to do about a warning or a failure.
+    pub remedy: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Pass,
+    /// sandlot runs, but something will be missed.
+    Warn,
+    Fail,
+}
+
+impl Check {
+    pub fn pass(subject: impl Into<String>, detail: impl Into<String>) -> Self {
+        Self { subject: subject.into(), verdict: Verdict::Pass, detail: detail.into(), remedy: None }
+    }
+
+    pub fn warn(subject: impl Into<String>, detail: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { verdict: Verdict::Warn, remedy: Some(remedy.into()), ..Self::pass(subject, detail) }
+    }
+
+    pub fn fail(subject: impl Into<String>, detail: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { verdict: Verdict::Fail, ..Self::warn(subject, detail, remedy) }
+    }
+}
+
 /// Drift that was found and put right, a sentence each, for the audit log.
 pub type Repairs = Vec<String>;
 
@@ -241,6 +286,17 @@ pub trait Cloud: Send + Sync {
 
     /// Gives up a sandbox that is not on lease, for good.
     async fn close(&self, site: &Site) -> Result<Progress<()>>;
+
+    /// Every sandbox of this installation that is not closed, whether or not the database knows it.
+    async fn survey(&self) -> Result<Vec<Sighting>> {
+        Ok(Vec::new())
+    }
+
+    /// Checks permissions, quotas and settings, and changes nothing, here or in notes. Works before the first
+    /// [`Cloud::set_up`]. `spare` is a sandbox of the pool, if there is one, to scan for listings that fail.
+    async fn diagnose(&self, _spare: Option<&Site>) -> Vec<Check> {
+        Vec::new()
+    }
 
     /// Tries to bring back a sandbox that was destroyed, shut to tenants. Says what may not come back.
     async fn restore(&self, _site: &Site) -> Result<String> {
