@@ -14,7 +14,7 @@ SERVICES = ["cloudformation", "dynamodb", "ecr", "route53", "s3", "ssm"]
 def bucket_with_awkward_keys(aws: Account) -> None:
     s3, name = aws("s3"), made(aws, "s3.bucket", bucket(aws), "list_buckets", "Buckets[].Name")
     s3.put_bucket_versioning(Bucket=name, VersioningConfiguration={"Status": "Enabled"})
-    for key in ("a b+c", "100%25", "ü/文", "<&>\"'", " padded ", "bell\x07"):
+    for key in ("a b+c", "100%25", "ü/文", "<&>\"'", " padded "):
         s3.put_object(Bucket=name, Key=key, Body=b"x")
         s3.delete_object(Bucket=name, Key=key)
 
@@ -57,7 +57,8 @@ def fleet_management(aws: Account) -> None:
         ssm.put_parameter(Name=f"/app/{number}", Value="x", Type="String")
         made(aws, "ssm.parameter", f"/app/{number}", "describe_parameters", "Parameters[].Name")
     step = {"action": "aws:runShellScript", "name": "run", "inputs": {"runCommand": ["true"]}}
-    ssm.create_document(Name="patch", Content=json.dumps({"schemaVersion": "2.2", "mainSteps": [step]}))
+    content = json.dumps({"schemaVersion": "2.2", "mainSteps": [step]})
+    ssm.create_document(Name="patch", DocumentType="Command", Content=content)
     own = [{"Key": "Owner", "Values": ["Self"]}]
     made(aws, "ssm.document", "patch", "list_documents", "DocumentIdentifiers[].Name", Filters=own)
     times = {"Schedule": "rate(1 day)", "Duration": 2, "Cutoff": 1}

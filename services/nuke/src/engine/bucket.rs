@@ -1,6 +1,7 @@
 //! Empties a bucket of any size in bounded memory: each page of versions becomes one delete while the next is read.
 
 use futures::{StreamExt, TryStreamExt, future::join_all, stream};
+use itertools::Itertools;
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
@@ -9,7 +10,7 @@ use crate::{CallError, Client, Fault};
 /// Deletes in flight. S3 takes 3,500 keys a second under one prefix, and a page holds 1,000.
 const PAGES_AT_ONCE: usize = 4;
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 struct Version {
     key: String,
     id: Option<String>,
@@ -115,13 +116,18 @@ impl Bucket<'_> {
             params["Delete"]["Objects"] = objects;
             for failure in self.call("DeleteObjects", params).await?["Errors"].as_array().into_iter().flatten() {
                 let text = |name: &str| failure[name].as_str().unwrap_or_default();
-                let version =
-                    Version { key: text("Key").to_owned(), id: failure["VersionId"].as_str().map(str::to_owned) };
-                let message = format!("{} ({})", text("Message"), version.key);
-                refused.push((version, CallError::answered(200, text("Code"), &message).during("DeleteObjects")));
+                let error = CallError::answered(200, text("Code"), &format!("{} ({})", text("Message"), text("Key")));
+                // Trying again without the version's id would only add a delete marker.
+                let is_meant = |one: &&Version| {
+                    one.key == text("Key")
+                        && failure["VersionId"].as_str().is_none_or(|id| one.id.as_deref() == Some(id))
+                };
+                refused.extend(
+                    batch.iter().filter(is_meant).map(|one| (one.clone(), error.clone().during("DeleteObjects"))),
+                );
             }
         }
         refused.retain(|(_, error)| !error.is_not_found());
-        Ok(refused)
+        Ok(refused.into_iter().unique_by(|(version, _)| version.clone()).collect())
     }
 }

@@ -303,7 +303,7 @@ impl Tracked {
             State::Waiting => "it is not yet ready to delete".to_owned(),
             State::Managed => "it goes when its owner does".to_owned(),
             State::Refused(error) => error.to_string(),
-            _ => "other things have to go first".to_owned(),
+            _ => self.errors.last().map_or("other things have to go first".to_owned(), ToString::to_string),
         }
     }
 }
