@@ -18,6 +18,8 @@ AUTHORIZATION = re.compile(
     r"SignedHeaders=(?P<headers>[^,]+), ?Signature=(?P<signature>\w+)"
 )
 
+GLOBAL_HOMES = ("us-east-1", "us-west-2")  # global services live there, and AWS cannot disable them
+
 principals: dict[str, Principal] = {}  # by access key
 
 
@@ -87,7 +89,7 @@ def authenticate(call: Call, signed: re.Match[str]) -> None:
     principal = call.principal
     closed = organizations[call.account].members[call.account].state in ("CLOSED", "SUSPENDED")
     token = call.request.headers.get("X-Amz-Security-Token")
-    if closed or token != principal.token or call.region not in call.settings.regions:
+    if closed or token != principal.token or call.region not in (*call.settings.regions, *GLOBAL_HOMES):
         raise invalid_key(call.protocol, call.service)
     if principal.expires and principal.expires < call.received:
         raise expired(call)
