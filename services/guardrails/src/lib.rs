@@ -163,16 +163,19 @@ impl Generator {
 fn perimeter(accounts: &[String], providers: &[String], clusters_in: &[String]) -> Lists {
     // A `*` before the host would also match a stranger's issuer that has the host in its path.
     let arn = |issuer: String| format!("arn:aws:iam::????????????:oidc-provider/{issuer}");
-    let listed = providers.iter().flat_map(|provider| [provider.clone(), format!("{provider}/*")]);
-    let clusters = clusters_in
-        .iter()
-        .flat_map(|region| [format!("oidc.eks.{region}.amazonaws.com/*"), format!("oidc-eks.{region}.api.aws/*")]);
+    let arns = |regions: Vec<&str>| {
+        let listed = providers.iter().flat_map(|provider| [provider.clone(), format!("{provider}/*")]);
+        let eks = |region| [format!("oidc.eks.{region}.amazonaws.com/*"), format!("oidc-eks.{region}.api.aws/*")];
+        listed.chain(regions.into_iter().flat_map(eks)).map(arn).collect_vec()
+    };
+    // The SCP is exact about which providers can exist, so the RCP, which is smaller, need not name each region.
+    let existing = arns(clusters_in.first().map(|_| "*").into_iter().collect());
     let owners = accounts.iter().map(String::as_str).chain(["${aws:PrincipalAccount}"]);
     Lists::from([
         ("reachable_accounts", accounts.to_vec()),
         ("reachable_vpcs", owners.map(|owner| format!("arn:*:ec2:*:{owner}:vpc/*")).collect()),
-        ("oidc_providers", providers.to_vec()),
-        ("oidc_provider_arns", listed.chain(clusters).map(arn).collect()),
+        ("providers_to_create", arns(clusters_in.iter().map(String::as_str).collect())),
+        ("providers_to_admit", [existing, providers.to_vec()].concat()),
     ])
 }
 

@@ -45,7 +45,13 @@ impl Question {
             None => find(regex!(r#"(?:--region[ =]| in |"awsRegion": ?")([a-z]{2}(?:-[a-z]+)+-[0-9]+)\b"#)),
         };
         let account = find(regex!(r"User: arn:[a-z-]+:(?:sts|iam)::([0-9]{12}):"));
-        Some(Self { action: action(&text)?, resource, region, account, blamed: blamed(&text) })
+        Some(Self {
+            action: action(&text).or_else(|| action_of_bare_denial(&text))?,
+            resource,
+            region,
+            account,
+            blamed: blamed(&text),
+        })
     }
 }
 
@@ -64,6 +70,19 @@ fn action(text: &str) -> Option<String> {
     let capitalized = |word: &str| word.get(..1).map(|first| first.to_uppercase() + &word[1..]);
     let call: String = parts[2].split('-').filter_map(capitalized).collect();
     Some(format!("{}:{call}", prefix(&parts[1].to_lowercase().replace(' ', ""))))
+}
+
+/// S3 and EC2 often deny without naming the action, so that only the command line's name for the call is left.
+fn action_of_bare_denial(text: &str) -> Option<String> {
+    let parts = regex!(r"\(([A-Za-z0-9]+)\) when calling the ([A-Za-z0-9]+) operation").captures(text)?;
+    match (&parts[1], &parts[2]) {
+        ("UnauthorizedOperation", call) => Some(format!("ec2:{call}")),
+        (_, "HeadObject") => Some("s3:GetObject".into()),
+        (_, "HeadBucket" | "ListObjects" | "ListObjectsV2") => Some("s3:ListBucket".into()),
+        (_, "CopyObject" | "CreateMultipartUpload" | "UploadPart") => Some("s3:PutObject".into()),
+        (_, "PutObjectLockConfiguration") => Some("s3:PutBucketObjectLockConfiguration".into()),
+        (_, call) => (call.contains("Object") || call.contains("Bucket")).then(|| format!("s3:{call}")),
+    }
 }
 
 /// IAM's name for a service that may have been given by the command line's.

@@ -70,9 +70,15 @@ fn ten_trusted_roles_fit_every_tier_and_too_many_are_refused() {
     for keys in ["instance_types = ['t3.*']", "tier = 'ci'", "tier = 'agent'"] {
         policies_under(&trusting(10), keys).expect("the catalog's denials have outgrown an OU");
     }
-    for count in [70, 500] {
+    for count in [150, 500] {
         assert_refused(policies_under(&trusting(count), "tier = 'agent'"), "trusted_roles", "shorten");
     }
+}
+
+#[test]
+fn forty_regions_fit() {
+    let regions = (1..=40).map(|number| format!("ap-southeast-{number}")).collect();
+    policies_under(&Settings { regions, ..settings() }, "oidc_providers = ['gitlab.com']").unwrap();
 }
 
 #[test]
@@ -80,7 +86,8 @@ fn lists_as_people_type_them_give_the_same_documents() {
     let clean = "regions = ['eu-west-1']\nservices = ['states', 'sqs']\ninstance_types = ['t3.micro']
         reachable_accounts = ['444455556666']\noidc_providers = ['gitlab.com']";
     let typed = "regions = [' EU-West-1', 'eu-west-1']\nservices = ['SQS ', 'stepfunctions']
-        instance_types = ['T3.Micro']\nreachable_accounts = ['4444-5555-6666']\noidc_providers = ['https://GitLab.com/']";
+        instance_types = ['T3.Micro']\nreachable_accounts = ['4444-5555-6666']
+        oidc_providers = ['https://GitLab.com/']";
     assert_eq!(policies(typed).unwrap().documents(), policies(clean).unwrap().documents());
 }
 
@@ -180,11 +187,17 @@ fn the_action_is_found_however_it_is_pasted() {
         "STATES : StartExecution",
         "why can I not use states:StartExecution?",
         "$ aws --profile box stepfunctions start-execution --name a:B",
-        "│ Error: AccessDeniedException: User: arn:aws:iam::1:user/A is not authorized to\r\n│ perform: states:StartExecution",
+        "│ Error: AccessDeniedException: User: A is not authorized to\r\n│ perform: states:StartExecution",
         "operation error StepFunctions: StartExecution, https response error StatusCode: 400",
         r#"{"eventSource": "states.amazonaws.com", "eventName": "StartExecution"}"#,
     ] {
         assert_eq!(Question::read(text).expect(text).action, "states:StartExecution", "{text}");
+    }
+    for (code, call, action) in
+        [("UnauthorizedOperation", "CreateVpc", "ec2:CreateVpc"), ("403", "HeadObject", "s3:GetObject")]
+    {
+        let text = format!("An error occurred ({code}) when calling the {call} operation: Forbidden");
+        assert_eq!(Question::read(&text).expect(&text).action, action);
     }
     for text in ["", "Access Denied", "https://example.com", "arn:aws:iam::111111111111:role/Admin"] {
         assert_eq!(Question::read(text), None, "{text}");
@@ -201,7 +214,7 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
     #[test]
-    fn an_action_read_from_any_text_is_plain(text in r"(perform: |aws |resource: arn:|ec2|Run|[:é -]|\PC|\x1b){0,20}") {
+    fn an_action_read_from_any_text_is_plain(text in r"(perform: |aws |resource: arn:|s3|Put|[:é -]|\PC|\x1b){0,20}") {
         if let Some(question) = Question::read(&text) {
             prop_assert!(regex::regex!("^[a-z0-9-]+:[A-Za-z0-9]+$").is_match(&question.action), "{question:?}");
         }

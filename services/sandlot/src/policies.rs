@@ -37,7 +37,7 @@ enum Command {
     /// Name the rule behind an action or a denial, and why it exists
     Explain {
         template: String,
-        /// An action, such as ec2:RunInstances, or a pasted error. `-` reads it from standard input
+        /// An action, such as ec2:RunInstances, or a command or error in quotes. `-` reads it from standard input
         #[arg(required = true)]
         question: Vec<String>,
     },
