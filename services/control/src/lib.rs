@@ -10,6 +10,7 @@ mod batches;
 mod brake;
 mod changes;
 mod channel;
+mod diagnosis;
 mod error;
 mod leases;
 mod notes;
@@ -17,6 +18,7 @@ mod people;
 mod pool;
 mod pool_admin;
 mod reconciler;
+mod recovery;
 mod reports;
 mod requests;
 mod roster;
@@ -41,11 +43,13 @@ pub use crate::{
     brake::Pause,
     changes::Ending,
     channel::{Channel, Notice, Undelivered},
+    diagnosis::Figures,
     error::{Error, Result},
     leases::LeaseQuery,
     notes::{installation, notebook},
     people::SignIn,
     pool_admin::{CloudHealth, Health, SandboxAction, Trouble},
+    recovery::restore,
     reports::{audit_csv, chargeback_csv},
     roster::read_roster,
     secrets::{required_secret, secret},

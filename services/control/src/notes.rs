@@ -19,6 +19,11 @@ pub(crate) fn of_lease(id: &str) -> String {
     format!("lease/{id}")
 }
 
+/// The note that holds the fingerprint that a cloud was last set up for.
+pub(crate) fn set_up(cloud: &str) -> String {
+    format!("set_up/{cloud}")
+}
+
 /// A notebook that every replica shares, for a driver or a channel. `scope` is that one's name.
 pub fn notebook(store: &Store, scope: &str) -> Arc<dyn Notebook> {
     Arc::new(StoredNotes { store: store.clone(), scope: format!("shared/{scope}"), fence: None })
@@ -31,6 +36,9 @@ pub(crate) fn sandbox_notebook(store: &Store, key: &str, fence: Option<Arc<Fence
 
 /// The id of this installation, made on first use.
 pub async fn installation(store: &Store) -> Result<String> {
+    if let Some(id) = store.read().await?.note(OWN, "installation").await? {
+        return Ok(id);
+    }
     let mut db = store.write().await?;
     if let Some(id) = db.note(OWN, "installation").await? {
         return Ok(id);

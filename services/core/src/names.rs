@@ -68,6 +68,12 @@ pub fn check_name(name: &str) -> Result<(), String> {
     Err("use up to 30 lower-case letters, digits and hyphens, starting with a letter".into())
 }
 
+/// Whether traffic to `host` never leaves this machine, and so needs no TLS.
+pub fn is_local(host: &str) -> bool {
+    host == "localhost"
+        || host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback())
+}
+
 /// The candidate that `typed` is most likely a slip of.
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed: String = typed.chars().take(64).collect();

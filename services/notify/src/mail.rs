@@ -41,7 +41,7 @@ impl Mail {
             ));
         }
         let builder = match (server.scheme(), server.host_str()) {
-            ("smtp", Some(host)) if crate::is_local(server) => {
+            ("smtp", Some(host)) if sandlot_core::is_local(host) => {
                 Ok(Transport::builder_dangerous(host.trim_matches(['[', ']'])))
             }
             ("smtp", Some(host)) => Transport::starttls_relay(host),

@@ -37,7 +37,9 @@ impl Webhook {
     pub fn new(name: &str, config: &WebhookConfig) -> Result<Self, Invalid> {
         let key = format!("webhooks.{name}");
         check_name(name).map_err(|problem| Invalid::new(&key, problem))?;
-        if !(config.url.scheme() == "https" || (config.url.scheme() == "http" && crate::is_local(&config.url))) {
+        if !(config.url.scheme() == "https"
+            || (config.url.scheme() == "http" && config.url.host_str().is_some_and(sandlot_core::is_local)))
+        {
             return Err(Invalid::new(format!("{key}.url"), "give an https address"));
         }
         let variable = format!("SANDLOT_WEBHOOK_{}_SECRET", name.to_uppercase().replace('-', "_"));

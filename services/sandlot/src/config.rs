@@ -21,6 +21,8 @@ pub struct Config {
     /// The address and port to serve plain HTTP on. Put TLS in front of it.
     #[serde(default = "default_listen")]
     pub listen: SocketAddr,
+    /// The address and port of `/metrics`, which needs no token. Off by default.
+    pub metrics_listen: Option<SocketAddr>,
     /// Where people reach sandlot. Defaults to `http://` and `listen`.
     #[schemars(with = "Option<String>")]
     pub public_url: Option<Url>,
@@ -129,7 +131,13 @@ impl Config {
                     "give a scheme and a host with no path, like https://sandlot.example.com",
                 ));
             }
-            None if self.listen.ip().is_unspecified() => {
+            Some(url) if url.scheme() == "http" && !sandlot_core::is_local(url.host_str().unwrap_or_default()) => {
+                return Err(Invalid::new(
+                    "public_url",
+                    "sign-ins and cloud credentials would cross the network in the clear; give an https address",
+                ));
+            }
+            None if !self.listen.ip().is_loopback() => {
                 return Err(Invalid::new(
                     "public_url",
                     "links cannot be made from `listen`; say where people reach sandlot, like https://sandlot.example.com",
@@ -146,6 +154,7 @@ impl Config {
             };
             return Err(Invalid::new(format!("templates.{name}.cloud"), problem));
         }
+        self.oidc.iter().try_for_each(|oidc| oidc.validate().map_err(|invalid| invalid.under("oidc")))?;
         self.settings().validate()
     }
 }

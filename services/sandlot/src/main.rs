@@ -1,10 +1,14 @@
 //! The one binary: its command line.
 
+mod backup;
 mod config;
+mod doctor;
 mod logging;
+mod metrics;
 mod nuke;
 mod policies;
 mod serve;
+mod setup;
 mod tokens;
 mod wiring;
 
@@ -27,6 +31,17 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a commented configuration file
+    Init(setup::InitArgs),
+    /// Check the configuration file, or print its schema
+    #[command(subcommand)]
+    Config(setup::ConfigCommand),
+    /// Check permissions, quotas and settings, and change nothing
+    Doctor {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Serve the web app and the API, and reconcile
     Serve,
     /// Reconcile until nothing is due, for a scheduler; fails if something is stuck
@@ -40,6 +55,10 @@ enum Command {
     Token(tokens::TokenCommand),
     /// Print a link that signs somebody in once, within 15 minutes
     LoginLink(tokens::LoginLinkArgs),
+    /// Write the whole database to a new file, while sandlot runs
+    Backup { file: PathBuf },
+    /// Fill an empty database from a backup
+    Restore(backup::RestoreArgs),
     /// Show what an AWS sandbox holds, or wipe it, with the management account's credentials
     Nuke(nuke::NukeArgs),
     /// List the AWS resource types that the cleaner removes
@@ -60,6 +79,11 @@ async fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     logging::start(if matches!(cli.command, Command::Serve | Command::Reap { .. }) { "info" } else { "warn" });
     let config = || Config::load(&cli.config);
     match cli.command {
+        Command::Init(args) => setup::init(&cli.config, args),
+        Command::Config(command) => setup::config(&cli.config, command).await,
+        Command::Doctor { json } => doctor::run(config()?, json).await,
+        Command::Backup { file } => backup::back_up(config()?, &file).await,
+        Command::Restore(args) => backup::restore(config()?, args).await,
         Command::Serve => serve::serve(config()?).await,
         Command::Reap { .. } => serve::reap_once(config()?).await,
         Command::Token(command) => tokens::run(config()?, command).await,

@@ -6,10 +6,13 @@ use anyhow::Context;
 use axum::serve::ListenerExt;
 use sandlot_control::Actor;
 use sandlot_core::SandboxState;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+};
 use tokio_util::sync::CancellationToken;
 
-use crate::{config::Config, wiring};
+use crate::{config::Config, metrics::Metrics, wiring};
 
 /// How long requests under way get to finish after a signal.
 const DRAIN: Duration = Duration::from_secs(10);
@@ -18,12 +21,13 @@ pub async fn serve(config: Config) -> anyhow::Result<ExitCode> {
     let control = wiring::control(&config).await?;
     let router =
         sandlot_web::router(control.clone(), config.oidc.clone()).map_err(|invalid| config.refusal(invalid))?;
-    let listener = tokio::net::TcpListener::bind(config.listen).await;
-    let listener = listener.with_context(|| {
-        format!("{}: listen: {} cannot be used; choose another", config.file.display(), config.listen)
-    })?;
-    let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
-    let stop = stop_on_signal()?;
+    let listener = bind(&config, "listen", config.listen).await?.tap_io(|connection| _ = connection.set_nodelay(true));
+    let (stop, mut router) = (stop_on_signal()?, router);
+    if let Some(address) = config.metrics_listen {
+        let metrics = Metrics::new(control.clone());
+        router = metrics.time(router);
+        tokio::spawn(axum::serve(bind(&config, "metrics_listen", address).await?, metrics.router()).into_future());
+    }
     tracing::info!(url = control.settings().public_url, "serving");
 
     let serving = axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>());
@@ -37,6 +41,11 @@ pub async fn serve(config: Config) -> anyhow::Result<ExitCode> {
     served?;
     tracing::info!("stopped");
     Ok(ExitCode::SUCCESS)
+}
+
+async fn bind(config: &Config, key: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {
+    let listener = TcpListener::bind(address).await;
+    listener.with_context(|| format!("{}: {key}: {address} cannot be used; choose another", config.file.display()))
 }
 
 /// One pass for a scheduler. It fails while anything needs an admin.

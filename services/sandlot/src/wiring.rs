@@ -7,15 +7,33 @@ use sandlot_control::{Channel, Control};
 use sandlot_core::{Cloud, Invalid, SystemClock, cloud::Context};
 use sandlot_notify::{Mail, Webhook};
 use sandlot_store::Store;
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 
 use crate::config::Config;
 
+pub fn database_address(config: &Config) -> anyhow::Result<SecretString> {
+    Ok(sandlot_control::secret("SANDLOT_DATABASE")?.unwrap_or_else(|| config.database.as_str().into()))
+}
+
 pub async fn open_store(config: &Config) -> anyhow::Result<Store> {
-    let address = sandlot_control::secret("SANDLOT_DATABASE")?.unwrap_or_else(|| config.database.as_str().into());
-    Store::open(address.expose_secret())
-        .await
-        .with_context(|| format!("{}: database: it cannot be opened", config.file.display()))
+    let store = Store::open(database_address(config)?.expose_secret()).await;
+    store.with_context(|| format!("{}: database: it cannot be opened", config.file.display()))
+}
+
+/// A throwaway database, for commands that build the clouds and must not touch the real one.
+pub struct Scratch {
+    pub store: Store,
+    _folder: tempfile::TempDir,
+}
+
+impl Scratch {
+    pub async fn new() -> anyhow::Result<Self> {
+        let folder = tempfile::tempdir()?;
+        Ok(Self {
+            store: Store::open(&format!("sqlite://{}/scratch.db", folder.path().display())).await?,
+            _folder: folder,
+        })
+    }
 }
 
 pub async fn clouds(config: &Config, store: &Store) -> anyhow::Result<Vec<Arc<dyn Cloud>>> {

@@ -2,31 +2,91 @@
 
 use std::time::Duration;
 
-use sqlx::{Connection, any::AnyPoolOptions};
+use sqlx::{AnyConnection, Connection, any::AnyPoolOptions, migrate::Migrator};
 
 use crate::{Result, Store, StoreError};
 
-const SQLITE_SETTINGS: &str = "PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL";
-/// A replica that hangs inside a transaction must not keep the others from writing.
-const POSTGRES_SETTINGS: &str = "SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout = '10s'";
+pub(crate) static MIGRATIONS: Migrator = sqlx::migrate!("../../migrations");
 const MIGRATION_TRIES: u32 = 5;
 
-impl Store {
-    /// Opens `address`, creating an SQLite file if there is none, and brings its tables up to date.
-    pub async fn open(address: &str) -> Result<Self> {
-        sqlx::any::install_default_drivers();
-        let (address, settings) = match address.split_once(':') {
-            Some(("sqlite", _)) if address.contains('?') => (address.to_owned(), SQLITE_SETTINGS),
-            Some(("sqlite", _)) => (format!("{address}?mode=rwc"), SQLITE_SETTINGS),
-            Some(("postgres" | "postgresql", _)) => (address.to_owned(), POSTGRES_SETTINGS),
-            _ => return Err(StoreError::Address),
+pub(crate) struct Dialect {
+    settings: &'static str,
+    pub begin_snapshot: &'static str,
+}
+
+const SQLITE: Dialect = Dialect {
+    settings: "PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL",
+    begin_snapshot: "BEGIN",
+};
+
+const POSTGRES: Dialect = Dialect {
+    // A replica that hangs inside a transaction must not keep the others from writing.
+    settings: "SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout = '10s'",
+    begin_snapshot: "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = 0",
+};
+
+fn dialect(address: &str) -> Result<&'static Dialect> {
+    sqlx::any::install_default_drivers();
+    match address.split_once(':') {
+        Some(("sqlite", _)) => Ok(&SQLITE),
+        Some(("postgres" | "postgresql", _)) => Ok(&POSTGRES),
+        _ => Err(StoreError::Address),
+    }
+}
+
+/// Creates an SQLite file if there is none, and brings the tables up to `version`, or to the latest.
+pub(crate) async fn migrate(address: &str, version: Option<i64>) -> Result<()> {
+    let settings = dialect(address)?.settings;
+    let address = if address.starts_with("sqlite:") && !address.contains('?') {
+        format!("{address}?mode=rwc")
+    } else {
+        address.into()
+    };
+    // SQLite has no lock for migrations, so the loser of a race between two first starts tries again.
+    let mut tries = 1;
+    loop {
+        // A connection of its own reports why a server cannot be reached, where a pool would only time out.
+        let migrated = async {
+            let mut connection = AnyConnection::connect(&address).await?;
+            sqlx::raw_sql(settings).execute(&mut connection).await?;
+            MIGRATIONS.run_direct(version, &mut connection, false).await?;
+            Ok(connection.close().await?)
         };
+        match migrated.await {
+            Err(_) if tries < MIGRATION_TRIES => tokio::time::sleep(Duration::from_millis(100) * tries).await,
+            outcome => return outcome,
+        }
+        tries += 1;
+    }
+}
+
+impl Store {
+    /// Opens `address`, creating its tables or bringing them up to date.
+    pub async fn open(address: &str) -> Result<Self> {
+        migrate(address, None).await?;
+        Self::connect(address)
+    }
+
+    /// Opens `address` and changes nothing. `None` where sandlot has never run there.
+    pub async fn peek(address: &str) -> Result<Option<Self>> {
+        dialect(address)?;
+        if address.strip_prefix("sqlite://").is_some_and(|file| !std::path::Path::new(file).exists()) {
+            return Ok(None);
+        }
+        AnyConnection::connect(address).await?.close().await?;
+        let store = Self::connect(address)?;
+        let has_tables = store.read().await?.ping().await.is_ok();
+        Ok(has_tables.then_some(store))
+    }
+
+    pub(crate) fn connect(address: &str) -> Result<Self> {
+        let dialect = dialect(address)?;
         let pool = |size| {
             AnyPoolOptions::new()
                 .max_connections(size)
                 .acquire_timeout(Duration::from_secs(15))
-                .after_connect(move |connection, _| {
-                    Box::pin(async move { sqlx::raw_sql(settings).execute(connection).await.map(drop) })
+                .after_connect(|connection, _| {
+                    Box::pin(async { sqlx::raw_sql(dialect.settings).execute(connection).await.map(drop) })
                 })
                 .test_before_acquire(false)
                 .before_acquire(|connection, seen| {
@@ -34,26 +94,8 @@ impl Store {
                         async move { Ok(seen.idle_for < Duration::from_secs(2) || connection.ping().await.is_ok()) },
                     )
                 })
-                .connect_lazy(&address)
+                .connect_lazy(address)
         };
-        let store = Self { readers: pool(8)?, writer: pool(1)? };
-
-        // SQLite has no lock for migrations, so the loser of a race between two first starts tries again.
-        let mut tries = 1;
-        loop {
-            // A connection of its own reports why a server cannot be reached, where a pool would only time out.
-            let migrated = async {
-                let mut connection = sqlx::AnyConnection::connect(&address).await?;
-                sqlx::raw_sql(settings).execute(&mut connection).await?;
-                sqlx::migrate!("../../migrations").run_direct(None, &mut connection, false).await?;
-                Ok(connection.close().await?)
-            };
-            match migrated.await {
-                Ok(()) => return Ok(store),
-                Err(error) if tries == MIGRATION_TRIES => return Err(error),
-                Err(_) => tokio::time::sleep(Duration::from_millis(100) * tries).await,
-            }
-            tries += 1;
-        }
+        Ok(Self { readers: pool(8)?, writer: pool(1)?, dialect })
     }
 }

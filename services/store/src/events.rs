@@ -38,6 +38,10 @@ impl Reader {
         self.records(sql, args).await
     }
 
+    pub async fn outbox_size(&mut self) -> Result<i64> {
+        Ok(self.number("SELECT COUNT(*) FROM outbox", args![]).await?.unwrap_or(0))
+    }
+
     /// The oldest event that `stream` has yet to deliver.
     pub async fn next_in_outbox(&mut self, stream: &str) -> Result<Option<Event>> {
         let sql = "SELECT record FROM events WHERE number = (SELECT MIN(event_number) FROM outbox WHERE stream = $1)";

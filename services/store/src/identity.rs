@@ -63,6 +63,16 @@ impl Writer {
             .map(drop)
     }
 
+    /// Signs everyone out of their browsers and, with `api_tokens`, revokes those too.
+    pub async fn delete_sessions(&mut self, api_tokens: bool) -> Result<()> {
+        let sql = if api_tokens {
+            "DELETE FROM tokens"
+        } else {
+            "DELETE FROM tokens WHERE kind NOT IN ('personal', 'agent')"
+        };
+        self.run(sql, args![]).await.map(drop)
+    }
+
     pub async fn delete_token(&mut self, id: &str) -> Result<()> {
         self.run("DELETE FROM tokens WHERE id = $1", args![id]).await.map(drop)
     }

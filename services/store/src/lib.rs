@@ -3,6 +3,7 @@
 //! Writers take turns, across replicas too, so whatever a [`Writer`] reads stays true until it commits. That is what
 //! makes quotas exact and keeps a sandbox from being lent twice. A writer must therefore never wait on a cloud.
 
+mod backup;
 mod charges;
 mod connect;
 mod events;
@@ -34,6 +35,10 @@ pub enum StoreError {
     Record(#[from] serde_json::Error),
     #[error("the database address must start with sqlite:// or postgres://")]
     Address,
+    #[error(transparent)]
+    File(#[from] std::io::Error),
+    #[error("{0}")]
+    Backup(String),
 }
 
 pub type Result<T> = std::result::Result<T, StoreError>;
@@ -43,6 +48,7 @@ pub struct Store {
     readers: AnyPool,
     /// One connection, so that this process's writers queue here in order rather than at the database.
     writer: AnyPool,
+    dialect: &'static connect::Dialect,
 }
 
 impl Store {

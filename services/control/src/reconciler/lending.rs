@@ -227,7 +227,7 @@ impl Work<'_> {
         Ok(())
     }
 
-    pub(super) async fn set_aside(&mut self, sandbox: &mut sandlot_core::Sandbox, why: String) -> Result<()> {
+    pub(crate) async fn set_aside(&mut self, sandbox: &mut sandlot_core::Sandbox, why: String) -> Result<()> {
         sandbox.enter(SandboxState::Quarantined, self.now);
         self.record(EventKind::Quarantined, About::Sandbox(sandbox), &why).await?;
         sandbox.set_aside = Some(why);

@@ -16,7 +16,6 @@ mod worker;
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use sandlot_core::Span;
 use sandlot_store::JobKind;
 use sha2::{Digest, Sha256};
@@ -150,6 +149,7 @@ impl Control {
                 work.wake(JobKind::Bills, name).await?;
             }
         }
+        work.db.put_note(notes::OWN, "reconciled_at", &work.now).await?;
         let teams = hex::encode(Sha256::digest(format!("{:?}", self.settings().teams)));
         if work.db.note::<String>(notes::OWN, "teams").await?.as_ref() != Some(&teams) {
             work.db.put_note(notes::OWN, "teams", &teams).await?;
@@ -165,7 +165,8 @@ impl Control {
         if just_started || deadlines::listening_since(&mut db, now).await?.is_none() {
             db.put_note(notes::OWN, "listening_since", &now).await?;
         }
-        db.put_note::<Timestamp>(notes::OWN, "reconciled_at", &now).await?;
+        db.put_note(notes::OWN, "listening_at", &now).await?;
+        db.put_note(notes::OWN, "reconciled_at", &now).await?;
         Ok(db.commit().await?)
     }
 }

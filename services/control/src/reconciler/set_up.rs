@@ -9,7 +9,7 @@ use crate::{Control, Result, notes, work::About};
 impl Control {
     /// Whether the cloud has been set up for this process's configuration. Nothing is made or lent until it has.
     pub(super) async fn is_set_up(&self, db: &mut Reader, cloud: &str) -> Result<bool> {
-        let done: Option<String> = db.note(notes::OWN, &format!("set_up/{cloud}")).await?;
+        let done: Option<String> = db.note(notes::OWN, &notes::set_up(cloud)).await?;
         Ok(done.as_ref() == Some(&self.cloud(cloud)?.profile().fingerprint))
     }
 }
@@ -24,11 +24,13 @@ impl Worker {
                 return Ok(self.after(after));
             }
         };
+        let sightings = cloud.survey().await?;
         let mut work = self.begin().await?;
+        work.compare_with_cloud(self.subject(), sightings).await?;
         if self.control.is_set_up(&mut work.db, self.subject()).await? {
             work.record_repairs(About::Installation, repairs).await?;
         } else {
-            work.db.put_note(notes::OWN, &format!("set_up/{}", self.subject()), &cloud.profile().fingerprint).await?;
+            work.db.put_note(notes::OWN, &notes::set_up(self.subject()), &cloud.profile().fingerprint).await?;
             for mut sandbox in work.db.sandboxes(self.subject()).await? {
                 // It was prepared for the configuration before.
                 if sandbox.state == SandboxState::Ready {

@@ -1,0 +1,117 @@
+//! `sandlot doctor`: what would go wrong, and what to do about it. It changes nothing.
+
+use std::{process::ExitCode, sync::Arc};
+
+use sandlot_control::Control;
+use sandlot_core::{
+    SystemClock,
+    cloud::{Check, Verdict},
+    one_line,
+};
+use sandlot_notify::{Mail, Webhook};
+use sandlot_store::Store;
+use secrecy::ExposeSecret;
+
+use crate::{config::Config, wiring};
+
+pub async fn run(config: Config, json: bool) -> anyhow::Result<ExitCode> {
+    let (database, store) = match Store::peek(wiring::database_address(&config)?.expose_secret()).await {
+        Ok(Some(store)) => (Check::pass("database", "it answers"), Some(store)),
+        Ok(None) => (Check::pass("database", "it is new, and `sandlot serve` will make its tables"), None),
+        Err(error) => (
+            Check::fail(
+                "database",
+                error.to_string(),
+                "check `database` or SANDLOT_DATABASE, and that the server is up",
+            ),
+            None,
+        ),
+    };
+    let scratch = wiring::Scratch::new().await?;
+    let store = store.unwrap_or(scratch.store.clone());
+    let control = Control::new(
+        config.settings(),
+        store.clone(),
+        Arc::new(SystemClock),
+        wiring::clouds(&config, &store).await?,
+        Vec::new(),
+    );
+
+    let mut sections = vec![("Service".to_owned(), vec![database, check_address(&config), check_admins(&config)])];
+    sections.extend(control.diagnose().await?);
+    sections.push(("People".into(), check_channels(&config).await));
+
+    if json {
+        let checks = sections.iter().flat_map(|(section, checks)| {
+            checks.iter().map(move |check| serde_json::json!({"section": section, "check": check}))
+        });
+        println!("{}", serde_json::to_string_pretty(&checks.collect::<Vec<_>>())?);
+    } else {
+        print(&sections);
+    }
+    Ok(if count(&sections, Verdict::Fail) == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn count(sections: &[(String, Vec<Check>)], verdict: Verdict) -> usize {
+    sections.iter().flat_map(|(_, checks)| checks).filter(|check| check.verdict == verdict).count()
+}
+
+fn print(sections: &[(String, Vec<Check>)]) {
+    for (section, checks) in sections {
+        println!("{section}");
+        for Check { subject, verdict, detail, remedy } in checks {
+            let mark = match verdict {
+                Verdict::Pass => "ok  ",
+                Verdict::Warn => "warn",
+                Verdict::Fail => "FAIL",
+            };
+            println!("  {mark}  {subject}: {}", one_line(detail));
+            if let Some(remedy) = remedy {
+                println!("        To mend it: {}", one_line(remedy));
+            }
+        }
+        println!();
+    }
+    let [passed, warned, failed] =
+        [Verdict::Pass, Verdict::Warn, Verdict::Fail].map(|verdict| count(sections, verdict));
+    println!("Passed: {passed}. Warnings: {warned}. Failures: {failed}.");
+}
+
+fn check_address(config: &Config) -> Check {
+    let url = config.settings().public_url;
+    if url.starts_with("https:") {
+        return Check::pass("public_url", url);
+    }
+    Check::warn(
+        "public_url",
+        format!("{url} is of use only on this machine"),
+        "put TLS in front of sandlot, and set public_url to its https address",
+    )
+}
+
+fn check_admins(config: &Config) -> Check {
+    match config.admins.len() + config.admin_groups.len() {
+        0 => Check::warn("admins", "there are none, so nobody is told of a stuck wipe", "list addresses in `admins`"),
+        count => Check::pass("admins", format!("{count} listed")),
+    }
+}
+
+async fn check_channels(config: &Config) -> Vec<Check> {
+    let mut checks = Vec::new();
+    if config.oidc.is_none() {
+        checks.push(Check::warn("sign-in", "people can sign in only by `sandlot login-link`", "add an [oidc] table"));
+    }
+    checks.push(match config.mail.as_ref().map(Mail::new) {
+        None => Check::warn("mail", "none is sent", "add a [mail] table, unless Slack or a webhook tells people"),
+        Some(Err(invalid)) => Check::fail("mail", format!("{} is wrong", invalid.field), invalid.problem),
+        Some(Ok(mail)) => match mail.check().await {
+            Ok(()) => Check::pass("mail", "the server lets sandlot in"),
+            Err(why) => Check::fail("mail", why, "check mail.server, mail.username and SANDLOT_MAIL_PASSWORD"),
+        },
+    });
+    checks.extend(config.webhooks.iter().map(|(name, webhook)| match Webhook::new(name, webhook) {
+        Ok(_) => Check::pass(format!("webhook {name}"), "its address and secret are well formed; nothing was sent"),
+        Err(invalid) => Check::fail(format!("webhook {name}"), format!("{} is wrong", invalid.field), invalid.problem),
+    }));
+    checks
+}

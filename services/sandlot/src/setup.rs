@@ -1,0 +1,64 @@
+//! `sandlot init` and `sandlot config`.
+
+use std::{io::Write, path::Path, process::ExitCode};
+
+use anyhow::Context;
+use clap::{Args, Subcommand, ValueEnum};
+
+use crate::{config::Config, wiring};
+
+#[derive(Args)]
+pub struct InitArgs {
+    /// The clouds to lend from
+    #[arg(long, value_delimiter = ',', default_value = "aws", ignore_case = true)]
+    cloud: Vec<CloudName>,
+    /// The first admin, and member of the first team
+    #[arg(long, default_value = "you@example.com")]
+    email: sandlot_core::Email,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum CloudName {
+    Aws,
+    Gcp,
+}
+
+#[derive(Subcommand)]
+pub enum ConfigCommand {
+    /// Check the file and the policies that it leads to, with no cloud, database or secret
+    Check,
+    /// Print the file's JSON schema, for editors
+    Schema,
+}
+
+pub fn init(file: &Path, args: InitArgs) -> anyhow::Result<ExitCode> {
+    let clouds =
+        [(CloudName::Aws, include_str!("starter/aws.toml")), (CloudName::Gcp, include_str!("starter/gcp.toml"))];
+    let mut text = include_str!("starter/common.toml").replace("you@example.com", args.email.as_str());
+    text.extend(clouds.iter().filter(|(cloud, _)| args.cloud.contains(cloud)).map(|(_, tables)| *tables));
+    anyhow::ensure!(!file.exists(), "{} exists already, and was left as it is", file.display());
+    let written = std::fs::File::create_new(file).and_then(|mut new| new.write_all(text.as_bytes()));
+    written.with_context(|| format!("{} could not be written", file.display()))?;
+    println!("Wrote {}. Put in your own addresses and ids, then run `sandlot doctor`.", file.display());
+    Ok(ExitCode::SUCCESS)
+}
+
+pub async fn config(file: &Path, command: ConfigCommand) -> anyhow::Result<ExitCode> {
+    match command {
+        ConfigCommand::Schema => println!("{}", serde_json::to_string_pretty(&schemars::schema_for!(Config))?),
+        ConfigCommand::Check => {
+            let config = Config::load(file)?;
+            wiring::clouds(&config, &wiring::Scratch::new().await?.store).await?;
+            let names = |names: Vec<&str>| names.join(", ");
+            let (teams, templates) =
+                (config.teams.keys().map(String::as_str), config.templates.keys().map(String::as_str));
+            println!(
+                "{} is sound. Teams: {}. Templates: {}.",
+                file.display(),
+                names(teams.collect()),
+                names(templates.collect())
+            );
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}

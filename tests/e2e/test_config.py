@@ -1,0 +1,69 @@
+"""`sandlot init` and `sandlot config`, and what a mistake in the file is told."""
+
+import json
+import subprocess
+import tomllib
+
+import jsonschema
+import pytest
+
+from harness.process import SANDLOT, clean_environment
+
+
+def sandlot(folder, *arguments):
+    return subprocess.run([SANDLOT, *arguments], cwd=folder, env=clean_environment(), capture_output=True, text=True)
+
+
+@pytest.fixture
+def starter(tmp_path):
+    assert sandlot(tmp_path, "init", "--email", "Ada@Example.com").returncode == 0
+    return tmp_path / "sandlot.toml"
+
+
+def test_the_starter_is_sound_fits_the_schema_and_is_never_overwritten(tmp_path, starter):
+    saved_on_windows = "\ufeff" + starter.read_text().replace("ada@example.com", " ADA@example.com").replace("\n", "\r\n")
+    schema = json.loads(sandlot(tmp_path, "config", "schema").stdout)
+    jsonschema.validate(tomllib.loads(starter.read_text()), schema)
+    starter.write_bytes(saved_on_windows.encode())
+    assert "is sound" in sandlot(tmp_path, "config", "check").stdout
+    assert "exists already" in sandlot(tmp_path, "init").stderr and starter.read_bytes() == saved_on_windows.encode()
+    assert [path.name for path in tmp_path.iterdir()] == ["sandlot.toml"]
+    assert sandlot(tmp_path, "token", "create", "ada@example.com").stderr == ""
+
+
+def test_a_gcp_starter_is_checked_without_credentials(tmp_path):
+    sandlot(tmp_path, "init", "--cloud", "gcp")
+    # A file that is named, so that the SDK never looks for a metadata server.
+    env = clean_environment() | {"GOOGLE_APPLICATION_CREDENTIALS": str(tmp_path / "missing.json")}
+    done = subprocess.run([SANDLOT, "config", "check"], cwd=tmp_path, env=env, capture_output=True, text=True)
+    assert "Templates: project" in done.stdout, done.stderr
+
+
+MISTAKES = [
+    ('max_budget = "$100"', 'max_budgt = "$100"', "templates.quick.max_budgt", "did you mean max_budget?"),
+    ('max_budget = "$100"', "", "templates.quick.max_budget", "required"),
+    ('max_budget = "$100"', "max_budget = 0", "templates.quick.max_budget", "above zero"),
+    ('"3 days"', "3", "templates.quick.max_duration", "lacks a unit"),
+    ('# tier = "team"', 'tier = "agents"', "templates.quick.tier", "did you mean agent?"),
+    ('# tier = "team"', 'teams = ["nobody"]', "templates.quick.teams", "add it"),
+    ('# tier = "team"', 'regions = ["eu-north-1"]', "templates.quick.regions", "eu-north-1"),
+    ('cloud = "aws"', 'cloud = "gcp"', "templates.quick.cloud", "add the [gcp] table"),
+    ('members = ["ada@example.com"]', 'members = ["ada"]', "teams.platform.members[0]", "not a mail address"),
+    ("[teams.platform]", '[teams."Plat form"]', "teams.Plat form", "lower-case"),
+    ("aws+{id}@", "aws@", "aws.account_email", "{id}"),
+    ("127.0.0.1:8080", "0.0.0.0:8080", "public_url", "say where people reach"),
+    ('# public_url = "https', 'public_url = "http', "public_url", "https"),
+    ('"sqlite://sandlot.db"', '"postgres://u:hunter2@db', "sandlot.toml:10", "not valid TOML"),
+]
+
+
+def test_a_mistake_is_refused_with_the_file_the_key_and_the_remedy(tmp_path, starter):
+    sound = starter.read_text()
+    for right, wrong, key, remedy in MISTAKES:
+        assert right in sound
+        starter.write_text(sound.replace(right, wrong))
+        done = sandlot(tmp_path, "config", "check")
+        assert done.returncode == 1 and all(part in done.stderr for part in ("sandlot.toml", key, remedy)), done.stderr
+        assert "hunter2" not in done.stderr
+    assert "not valid TOML" in sandlot(tmp_path, "serve").stderr
+    assert "sandlot init" in sandlot(tmp_path, "--config", "elsewhere.toml", "serve").stderr
