@@ -162,7 +162,7 @@ def test_an_account_that_is_not_provably_ours_is_left_alone(server, ada, admin, 
         tag(organization, id, key, "another")
         if place(organization, id) == production:
             move(organization, id, units(organization)["template-quick"])
-        stuck_on("is held" if key == "sandlot:hold" else key)
+        stuck_on(key)
         assert place(organization, id) == "parked"
         if key in genuine:
             tag(organization, id, key, genuine[key])

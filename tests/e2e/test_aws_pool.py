@@ -170,7 +170,7 @@ def test_an_account_is_adopted_only_from_intake_then_held_and_closed(server, adm
 
     organization("organizations").untag_resource(ResourceId=offered.id, TagKeys=["sandlot:installation"])
     order("retry")
-    wait_for_sandbox(admin, offered.id, "settling")
+    wait_for_sandbox(admin, offered.id, "ready")
     assert not offered.left()
     assert place(organization, offered.id) == "parked"
 

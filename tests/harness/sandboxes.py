@@ -14,7 +14,8 @@ regions = ["us-east-1"]
 pool_size = 0
 max_accounts = 20
 max_per_team = 20
-settle = "1h"
+settle = "0s"
+history = "0s"
 """
 
 
