@@ -1,4 +1,4 @@
-"""Glue, Athena, Lake Formation, EMR and Flink."""
+"""Glue, Athena, Lake Formation, S3 Tables, EMR and Flink."""
 
 from ..backend import ask, from_moto, moto_backend
 from ..call import Call, Refusal, handles
@@ -89,6 +89,12 @@ def update_work_group(call: Call) -> Json:
     group.state = call.params.get("State", group.state)
     apply(group.configuration, call.params.get("ConfigurationUpdates", {}))
     return {}
+
+
+@handles("s3tables:DeleteNamespace")
+def namespaces_with_tables_refuse(call: Call) -> None:
+    if ask(call, "s3tables:ListTables", **call.params)["tables"]:
+        raise Refusal("ConflictException", "The namespace that you tried to delete is not empty.", 409)
 
 
 @handles("emr:ListSecurityConfigurations")
