@@ -27,7 +27,7 @@ def data_source(call: Call) -> Json:
 
 @handles("bedrock-agent:CreateDataSource")
 def create_data_source(call: Call) -> Json:
-    made = {"dataSourceId": uuid.uuid4().hex[:10], "status": "AVAILABLE", "updatedAt": datetime.now(UTC)}
+    made: Json = {"dataSourceId": uuid.uuid4().hex[:10], "status": "AVAILABLE", "updatedAt": datetime.now(UTC)}
     made = {"dataDeletionPolicy": "DELETE"} | call.params | made
     shelf(call, "data source")[made["dataSourceId"]] = made
     return {"dataSource": made}
