@@ -15,7 +15,9 @@ def endpoints_are_gateways_by_default(call: Call) -> None:
 def terminating_twice_is_harmless(call: Call) -> None:
     for instance in moto_backend(call).all_instances():
         if instance.state == "terminated":
-            instance.nics, instance._spot_fleet_id, instance._fleet_id = {}, None, None
+            instance._spot_fleet_id = instance._fleet_id = None
+            for interface in instance.nics.values():
+                interface.delete_on_termination = False
 
 
 @handles("ds:CreateDirectory", "ds:CreateMicrosoftAD", "route53resolver:CreateResolverEndpoint")
