@@ -3,6 +3,7 @@
 mod api;
 mod limits;
 mod pages;
+mod unread;
 
 use std::{sync::Arc, time::Duration};
 
@@ -32,6 +33,7 @@ pub fn router(control: Control, oidc: Option<OidcConfig>) -> Result<Router, Inva
         .layer(DefaultBodyLimit::max(MAX_BODY))
         .layer(RequestBodyTimeoutLayer::new(Duration::from_secs(30)))
         .layer(CatchPanicLayer::new())
+        .layer(axum::middleware::from_fn(unread::announce_close))
         .layer(SetResponseHeaderLayer::if_not_present(header::CACHE_CONTROL, HeaderValue::from_static("no-store")))
         .layer(SetResponseHeaderLayer::overriding(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"))))
 }

@@ -1,0 +1,376 @@
+"""The web app in Chromium: what people do, what every page must be, and what text must never become."""
+
+import csv
+import io
+import re
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+from playwright.sync_api import expect
+
+from harness import messes
+from harness.gcp import gcp_cloud
+from harness.process import until
+from harness.sandboxes import move, units
+from harness.web import GCP_TEMPLATE, Visitor, accessibility_findings, complaints_of, hidden_field, text_of
+
+# The same operations run on both databases in test_routes.py.
+pytestmark = pytest.mark.one_database
+expect.set_options(timeout=240_000)
+
+CONFIG = """
+admins = ["admin@example.com"]
+reconciler.round = "5s"
+aws = { regions = ["us-east-1"], settle = "1h" }
+
+[teams.payments]
+members = ["ada@example.com", "cy@example.com"]
+approvers = ["approver@example.com"]
+
+[templates.reviewed]
+cloud = "gcp"
+description = "<b id=injected>Bold</b> & more"
+max_budget = 2000
+max_duration = "7d"
+approval.over_budget = 100
+"""
+HOSTILE = """=1+1"'><img id=injected src=x onerror=alert(1)></textarea></title><script>alert(2)</script>{{7*7}}"""
+PHONE = {"width": 360, "height": 740}
+
+
+@pytest.fixture(scope="module")
+def gcp():
+    with gcp_cloud() as cloud:
+        yield cloud
+
+
+@pytest.fixture(scope="module")
+def server(gcp, aws, module_serve):
+    organization = aws.organization(regions=["us-east-1", "us-west-2"])
+    return module_serve(CONFIG + GCP_TEMPLATE + gcp.toml, organization=organization, env=gcp.env)
+
+
+@pytest.fixture(scope="module")
+def ada(server):
+    return server.api()
+
+
+@pytest.fixture
+def visit(server, new_page):
+    """Opens a page as somebody. The test fails if a script does, or if the content security policy is breached."""
+    complaints = []
+
+    def open_as(name, path="/", **options):
+        page = new_page(base_url=server.url, **options)
+        complaints.append(complaints_of(page))
+        page.goto(server.login_link(f"{name}@example.com"))
+        page.goto(path)
+        return page
+
+    yield open_as
+    assert not any(complaints), complaints
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def unfold(page, title):
+    page.locator("summary", has_text=title).click()
+
+
+def shows(page, state):
+    expect(page.locator("#status .badge")).to_have_text(state)
+
+
+def test_a_request_is_approved_extended_frozen_thawed_and_ended(server, gcp, visit):
+    page = visit("ada", "/new")
+    page.get_by_role("radio", name="reviewed").check()
+    expect(page.get_by_label("Budget", exact=True)).to_have_value("$1,000")
+    page.get_by_label("What is it for?").fill("Train a model")
+    page.get_by_label("Duration").fill(" 2 Days ")
+    press(page, "Request sandbox")
+    shows(page, "Pending")
+    expect(page.get_by_role("button", name="Approve")).to_have_count(0)
+
+    approver = visit("approver", "/approvals")
+    request = approver.locator("section", has_text="Train a model")
+    expect(request).to_contain_text("asks for 2 days and a budget of $1,000")
+    request.get_by_label("Note").fill("Go ahead")
+    request.get_by_label("Note").press("Enter")  # decides nothing
+    request.get_by_role("button", name="Approve").click()
+    expect(approver.get_by_role("status")).to_have_text("Approved.")
+    shows(page, "Active")
+    expect(page.locator("#timeline")).to_contain_text("Go ahead")
+
+    unfold(page, "Add time or budget")
+    press(page, "+1d")
+    press(page, "Update the lease")
+    expect(page.locator("#figures")).to_contain_text("2d 23h")
+
+    admin = visit("admin", page.url)
+    expect(admin.get_by_role("link", name="Open console")).to_have_count(0)
+    unfold(admin, "Freeze")
+    admin.get_by_label("Reason").fill("Odd traffic")
+    press(admin, "Freeze now")
+    shows(page, "Frozen")
+    expect(page.locator("#status")).to_contain_text("Odd traffic")
+    expect(page.get_by_role("link", name=re.compile("console"))).to_have_count(0)
+    press(admin, "Thaw")
+    shows(page, "Active")
+
+    page.get_by_role("link", name="End the lease").click()
+    press(page, "End the lease")
+    shows(page, "Grace")
+    expect(page.get_by_role("link", name="Open read-only console")).to_be_visible()
+    page.get_by_role("link", name="Wipe it now").click()
+    press(page, "Wipe it now")
+    shows(page, "Ended")
+
+
+def test_an_aws_account_is_requested_entered_filled_and_seen_wiped(server, ada, visit):
+    page = visit("ada")
+    page.get_by_role("link", name="New sandbox").click()
+    page.get_by_role("radio", name="quick").check()
+    press(page, "Request sandbox")
+    shows(page, "Active")
+    lease = ada.show({"id": page.url.rpartition("/")[2]})
+    assert (lease["duration"], lease["budget"]) == ("4h", 50)
+    with page.expect_popup() as console:
+        page.get_by_role("link", name="Open console").click()
+    expect(console.value.locator("body")).to_contain_text(f"Signed in to account {lease['sandbox_id']}")
+
+    queue = messes.queue(server.account(lease)).rpartition("/")[2]
+
+    def listed():
+        expect(page.locator("#contents .working")).to_have_count(0)
+        return queue in page.locator("#contents").text_content() or press(page, "Scan again")
+
+    until("the inventory has the queue", 240, listed, every=1)
+    page.get_by_role("link", name="End the lease").click()
+    expect(page.locator("section", has_text="What will be destroyed")).to_contain_text(queue)
+    press(page, "End the lease")
+    shows(page, "Ended")
+    page.get_by_role("link", name="See the receipt").click()
+    expect(page.locator("section", has_text="What the wipe found")).to_contain_text(queue)
+    expect(page.locator("section", has_text="Who had it")).to_contain_text("ada@example.com ended it")
+
+
+def test_a_spent_budget_is_raised_to_thaw_and_shows_in_the_costs(server, gcp, ada, visit):
+    lease = ada.lease(template="project", budget=20)
+    page = visit("ada", lease["url"])
+    gcp.bill(lease["sandbox_id"], 21.5)
+    server.api(admin=True).json("POST", "/api/v1/admin/check")
+    shows(page, "Frozen")
+    expect(page.get_by_role("img", name="$21.50 so far, of a budget of $20")).to_be_visible()
+    unfold(page, "Raise the budget to thaw it")
+    page.get_by_label("New budget").fill("21")
+    press(page, "Update the lease")
+    expect(page.get_by_role("alert")).to_have_text("Give the new total, which must be above $21.50.")
+    page.get_by_label("New budget").fill("$40")
+    press(page, "Update the lease")
+    shows(page, "Active")
+
+    page.get_by_role("link", name="Costs").click()
+    expect(page.get_by_role("row", name="payments")).to_contain_text("$21.50")
+    report = page.request.get(page.get_by_role("link", name="Download CSV").get_attribute("href")).text()
+    assert [(row["team"], row["billed_usd"]) for row in csv.DictReader(io.StringIO(report))] == [("payments", "21.50")]
+    assert "payments" not in Visitor(server, "bo@example.com").get("/chargeback.csv").text
+
+
+def test_updates_leave_typing_alone_and_times_are_the_viewers(server, ada, visit):
+    lease = ada.lease(template="project")
+    page = visit("ada", lease["url"], timezone_id="Asia/Kathmandu", locale="en-GB")
+    local_end = datetime.fromisoformat(lease["expires_at"]).astimezone(ZoneInfo("Asia/Kathmandu"))
+    expect(page.locator("#figures")).to_contain_text(re.compile(f"Ends to\\w+ 0?{local_end.hour}:{local_end:%M}"))
+
+    unfold(page, "Add time or budget")
+    page.get_by_label("More time").press_sequentially("3 hors")
+    page.keyboard.press("ArrowLeft")
+    page.keyboard.press("ArrowLeft")
+    admin = server.api(admin=True)
+    admin.act(lease, "freeze")
+    shows(page, "Frozen")
+    admin.act(lease, "end")  # after which the server's page has no such form at all
+    shows(page, "Grace")
+    page.keyboard.type("u")
+    expect(page.get_by_label("More time")).to_have_value("3 hours")
+
+    page.context.clear_cookies()
+    expect(page.get_by_role("alert")).to_contain_text("stopped updating")
+    expect(page.get_by_label("More time")).to_have_value("3 hours")
+
+
+def test_forms_work_without_scripts_and_keep_what_was_typed(server, ada, new_page):
+    page = new_page(base_url=server.url, java_script_enabled=False)
+    page.goto(server.login_link())
+    press(page, "Sign in")
+    page.goto("/new")
+    page.get_by_role("radio", name="project").check()
+    page.get_by_label("What is it for?").fill(HOSTILE)
+    before = ada.json("GET", "/api/v1/leases")["items"]
+    for label, typed, problem in [
+        ("Budget", "-5", "is negative"),
+        ("Budget", "lots", "is not an amount"),
+        ("Budget", "$1,200", "over this template's limit of $100"),
+        ("Duration", "4", "lacks a unit"),
+    ]:
+        field = page.get_by_role("textbox", name=label)
+        field.fill(typed)
+        field.press("Enter")
+        expect(field).to_have_accessible_description(re.compile(re.escape(problem)))
+        expect(field).to_have_value(typed)
+        expect(field).to_be_focused()
+        field.clear()
+    expect(page.get_by_label("What is it for?")).to_have_value(HOSTILE)
+    assert len(ada.json("GET", "/api/v1/leases")["items"]) == len(before)
+
+    press(page, "Request sandbox")
+    lease = ada.wait({"id": page.url.rpartition("/")[2]}, "active")
+    assert (lease["template"], lease["purpose"], lease["budget"]) == ("project", HOSTILE, 50)
+    page.reload()
+    expect(page.locator("#figures")).to_contain_text("UTC")
+    unfold(page, "Hand over")
+    page.get_by_label("New owner").select_option("cy@example.com")
+    press(page, "Hand over")
+    assert ada.show(lease)["owner"] == "cy@example.com"
+
+
+def test_a_form_sent_twice_counts_once_and_an_oversized_one_not_at_all(server, ada):
+    visitor = Visitor(server, "ada@example.com")
+    form = {"template": "project", "duration": "1h", "once": hidden_field(visitor.get("/new"), "once")}
+    (path,) = {visitor.submit("/new", **form).headers["Location"] for _ in range(2)}
+    lease = ada.wait({"id": path.rpartition("/")[2]}, "active")
+    once = hidden_field(visitor.get(path), "once")
+    assert all(visitor.submit(f"{path}/extend", duration="1h", once=once).is_redirect for _ in range(2))
+    assert ada.show(lease)["duration"] == "2h"
+
+    oversized = visitor.submit("/new", template="project", purpose="x" * 70_000)
+    assert oversized.status_code == 413 and "too large" in text_of(oversized)
+
+
+def test_an_agent_token_is_shown_once_and_revoked(server, visit):
+    page = visit("cy", "/tokens")
+    page.get_by_label("What is it for?").fill("Coding agent")
+    page.get_by_role("radio", name="An agent").check()
+    page.get_by_label("Budget a day").fill("$25")
+    page.get_by_role("checkbox", name="project").check()
+    press(page, "Make the token")
+    secret = page.locator("#secret pre").inner_text()
+    agent = Visitor(server)
+    agent.headers["Authorization"] = f"Bearer {secret}"
+    assert agent.json("GET", "/api/v1/me")["caps"] == {"max_open_leases": 3, "daily_budget": 25}
+    assert [offer["name"] for offer in agent.json("GET", "/api/v1/templates")] == ["project"]
+
+    page.reload()
+    assert "sandlot_" not in page.content()
+    page.get_by_role("button", name="Revoke").click()
+    expect(page.get_by_text("You have no token")).to_be_visible()
+    assert agent.get("/api/v1/me").status_code == 401
+
+
+def test_a_pasted_denial_is_explained(visit):
+    page = visit("ada", "/templates/quick")
+    page.get_by_label("Paste the error").fill(
+        "An error occurred (AccessDeniedException): User: arn:aws:sts::123456789012:assumed-role/x/ada is not\n"
+        "authorized to perform: organizations:LeaveOrganization with an explicit deny in a service control policy"
+    )
+    press(page, "Find the rule")
+    expect(page.locator("#answer")).to_contain_text("organizations:LeaveOrganization")
+    expect(page.locator("#why li").first).to_contain_text("organization")
+
+
+def test_an_admin_pauses_holds_searches_and_exports(server, ada, visit):
+    lease = ada.lease(template="project", purpose="needle in a haystack")
+    page = visit("admin", "/admin")
+    unfold(page, "Pause all wiping")
+    page.get_by_label("Reason").fill(HOSTILE)
+    press(page, "Pause wiping")
+    ada.act(lease, "end", skip_grace=True)
+    until("the wipe waits", 60, lambda: "paused" in ada.show(lease)["status"])
+
+    page.get_by_role("link", name=lease["sandbox_id"]).click()
+    unfold(page, "Put on hold")
+    press(page, "Put on hold")
+    page.get_by_role("link", name="Pool").click()
+    press(page, "Resume wiping")
+    until("the hold keeps it", 60, lambda: "hold" in ada.show(lease)["status"])
+    page.get_by_role("link", name=lease["sandbox_id"]).click()
+    unfold(page, "Lift the hold")
+    press(page, "Lift the hold")
+    ada.wait(lease, "ended")
+
+    for _ in range(70):
+        ada.act(ada.ask(template="reviewed", budget=500, purpose="straw"), "end")
+    page.goto("/admin/leases?search=straw")
+    for count in (25, 25):
+        expect(page.locator(".lease-row")).to_have_count(count)
+        page.get_by_role("link", name="Older").click()
+    expect(page.locator(".lease-row")).to_have_count(20)
+    page.get_by_label("Search").fill("NEEDLE")
+    press(page, "Find")
+    expect(page.locator(".lease-row")).to_have_count(1)
+
+    page.goto("/admin/audit")
+    everything = list(csv.DictReader(io.StringIO(page.request.get("/admin/audit.csv").text())))
+    assert len(everything) > 200 and [int(row["number"]) for row in everything] == [*range(len(everything), 0, -1)]
+    page.get_by_label("Event").select_option("Wipes paused")
+    for end in ("From", "Until"):
+        page.get_by_label(end).fill(page.evaluate("new Date().toLocaleDateString('sv')"))
+    press(page, "Filter")
+    export = page.request.get(page.get_by_role("link", name="Download CSV").get_attribute("href")).text()
+    (entry,) = csv.DictReader(io.StringIO(export))
+    assert (entry["actor"], entry["via"]) == ("admin@example.com", "web") and HOSTILE in entry["detail"]
+
+
+def test_an_account_is_adopted_after_a_preview_and_its_typed_id(server, visit):
+    offered = server.organization.new_account(managed=False)
+    queue = messes.queue(offered).rpartition("/")[2]
+    move(server.organization, offered.id, until("the OUs exist", 120, lambda: units(server.organization).get("intake")))
+    page = visit("admin", "/admin/adopt")
+    page.get_by_role("link", name="Preview").click(timeout=240_000)
+    expect(page.locator("section", has_text="What would be deleted")).to_contain_text(queue)
+    assert not accessibility_findings(page) and offered.untouched()
+    page.get_by_label("to confirm").fill(offered.id)
+    press(page, "Adopt and wipe it")
+    shows(page, "Settling")
+    assert not offered.left()
+
+
+def test_every_page_is_accessible_fits_a_phone_and_keeps_text_as_text(server, gcp, ada, visit):
+    admin = server.api("admin@example.com", admin=True)
+    active, over = (ada.lease(template="project", purpose=HOSTILE) for _ in range(2))
+    pending = ada.ask(template="reviewed", budget=500, purpose=HOSTILE + "x" * 300)
+    gcp.fill(active["sandbox_id"])
+    gcp.bill(active["sandbox_id"], 12)
+    ada.act(over, "end", skip_grace=True, reason=HOSTILE)
+    ada.json("POST", "/api/v1/tokens", {"label": HOSTILE})
+    admin.json("POST", f"/api/v1/admin/sandboxes/{active['sandbox_id']}", {"action": "hold", "reason": HOSTILE})
+    admin.json("POST", "/api/v1/admin/check")
+    ada.wait(over, "ended")
+    until("there is spend to draw", 60, lambda: ada.show(active)["spent"])
+
+    # Each path, and whether it should show the hostile text.
+    tours = {
+        "ada": {"/": True, f"/new?purpose={HOSTILE}": False, "/templates": False, "/templates/quick": False}
+        | {active["url"]: True, f"{active['url']}/end": True, over["url"]: True, f"{over['url']}/receipt": True}
+        | {"/chargeback": False, "/tokens": True, "/nowhere": False},
+        "admin": {"/": False, "/approvals": True, pending["url"]: True, "/admin": False, "/admin/leases": True}
+        | {f"/admin/sandboxes/{active['sandbox_id']}": True, "/admin/audit": True, f"/admin/audit?to={HOSTILE}": False}
+        | {"/admin/people": True, "/admin/adopt": False},
+    }
+    findings = {}
+    for name, tour in tours.items():
+        page = visit(name)
+        for path, hostile in tour.items():
+            page.goto(path)
+            page.evaluate("document.querySelectorAll('.menu details').forEach((fold) => (fold.open = true))")
+            assert not page.locator("#injected").count(), path
+            assert not hostile or HOSTILE[:80] in page.locator("main").inner_text(), path
+            for scheme, size in [("light", {"width": 1280, "height": 800}), ("dark", PHONE)]:
+                page.emulate_media(color_scheme=scheme)
+                page.set_viewport_size(size)
+                too_wide = page.evaluate("document.documentElement.scrollWidth > innerWidth")
+                findings[path, scheme] = accessibility_findings(page) + ["scrolls sideways"] * too_wide
+    assert not {where: found for where, found in findings.items() if found}
