@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from datetime import datetime
+from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -248,6 +248,39 @@ def test_a_form_sent_twice_counts_once_and_an_oversized_one_not_at_all(server, a
 
     oversized = visitor.submit("/new", template="project", purpose="x" * 70_000)
     assert oversized.status_code == 413 and "too large" in text_of(oversized)
+
+
+def test_a_workshop_is_booked_from_a_spreadsheet_in_the_viewers_zone(server, ada, visit):
+    page = visit("approver", "/batches/new?template=project", timezone_id="Asia/Tokyo")
+    people, sheet = page.get_by_label("Attendees"), "Name;Email\r\nZoë;zoe@example.org\r\nRené;rene@example\r\n"
+    for encoding in ("utf-8-sig", "utf-16", "cp1252"):
+        people.clear()
+        file = {"name": f"{encoding}.csv", "mimeType": "text/csv", "buffer": sheet.encode(encoding)}
+        page.get_by_label("load a CSV").set_input_files(file)
+        expect(people).to_have_value(sheet.replace("\r", ""))
+    start = datetime.now(ZoneInfo("Asia/Tokyo")).replace(second=0, microsecond=0) + timedelta(days=30)
+    page.get_by_label("Starts").fill(f"{start:%Y-%m-%dT%H:%M}")
+    page.get_by_label("Title").fill(HOSTILE)
+    press(page, "Book the workshop")
+    expect(page.get_by_role("alert")).to_contain_text("Row 3")
+    assert not accessibility_findings(page)
+    people.fill(people.input_value().strip() + ".org")
+    press(page, "Book the workshop")
+    expect(page.get_by_role("heading", level=1)).to_contain_text(HOSTILE[:80])
+    assert not accessibility_findings(page)
+    batch = f"/api/v1/batches/{page.url.rpartition('/')[2]}"
+    leases = ada.json("GET", batch)["leases"]
+    assert [datetime.fromisoformat(lease["starts_at"]) for lease in leases] == [start, start]
+
+    guest = Visitor(server, "zoe@example.org")
+    assert leases[0]["id"] in guest.get("/").text and guest.get(leases[0]["url"]).ok
+    assert guest.get(leases[1]["url"]).status_code == 404 and "rene@" not in guest.get(page.url).text
+    page.goto("/batches")
+    assert not accessibility_findings(page)
+    page.get_by_role("link", name=HOSTILE[:20]).click()
+    unfold(page, "End the workshop")
+    press(page, "End all")
+    expect(page.locator("#figures")).to_contain_text("2 cancelled")
 
 
 def test_an_agent_token_is_shown_once_and_revoked(server, visit):

@@ -8,7 +8,6 @@ import pytest
 from harness.gcp import gcp_cloud
 from harness.identity import CLIENT_SECRET, identity_provider
 from harness.process import until
-from harness.server import Api
 from harness.web import GCP_TEMPLATE, Visitor, accessibility_findings, text_of
 
 pytestmark = pytest.mark.one_database
@@ -196,7 +195,9 @@ def test_a_provider_that_is_down_is_explained_and_links_still_work(site, provide
     server = site(more=f'[oidc]\nissuer = "{provider.url}"\nclient_id = "sandlot"')
     assert "could not reach the identity provider" in Visitor(server).get("/login/oidc").text
     assert identity(Visitor(server, "ada@example.com"))
-    assert Api(server).get("/healthz").ok
+    assert re.search("FAIL +sign-in: .*openid-configuration answered 503", server.run("doctor", check=False).stdout)
+    provider.register("google", server)
+    assert re.search(f"ok +sign-in: .* {server.url}/login/callback", server.run("doctor", check=False).stdout)
 
 
 def test_a_browser_comes_back_to_the_page_that_it_asked_for(site, provider, page):

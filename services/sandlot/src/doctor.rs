@@ -98,9 +98,10 @@ fn check_admins(config: &Config) -> Check {
 
 async fn check_channels(config: &Config) -> Vec<Check> {
     let mut checks = Vec::new();
-    if config.oidc.is_none() {
-        checks.push(Check::warn("sign-in", "people can sign in only by `sandlot login-link`", "add an [oidc] table"));
-    }
+    checks.push(match &config.oidc {
+        None => Check::warn("sign-in", "people can sign in only by `sandlot login-link`", "add an [oidc] table"),
+        Some(oidc) => oidc.diagnose(&config.settings().public_url).await,
+    });
     checks.push(match config.mail.as_ref().map(Mail::new) {
         None => Check::warn("mail", "none is sent", "add a [mail] table, unless Slack or a webhook tells people"),
         Some(Err(invalid)) => Check::fail("mail", format!("{} is wrong", invalid.field), invalid.problem),

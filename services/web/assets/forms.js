@@ -24,7 +24,29 @@ if (request) {
 
 for (const field of document.querySelectorAll("[data-zone]")) {
   field.value = Intl.DateTimeFormat().resolvedOptions().timeZone;
+  const hint = field.form.querySelector("[data-hint=starts_at]");
+  if (hint) hint.textContent = hint.textContent.replace("UTC", field.value.replaceAll("_", " "));
 }
+
+/** Spreadsheets save UTF-8, UTF-16 with its mark, or the system's old code page. */
+function decode(bytes) {
+  const marked = { "255,254": "utf-16le", "254,255": "utf-16be" }[bytes.slice(0, 2)];
+  try {
+    return new TextDecoder(marked ?? "utf-8", { fatal: true }).decode(bytes);
+  } catch {
+    return new TextDecoder("windows-1252").decode(bytes);
+  }
+}
+
+// A file goes into the text box, where a row that is refused can be mended.
+document.querySelector("[data-read-into]")?.addEventListener("change", async ({ target }) => {
+  const [file] = target.files;
+  if (!file) return;
+  const text = file.size <= 512 * 1024 ? decode(new Uint8Array(await file.arrayBuffer())) : "\0";
+  const problem = document.getElementById("file-problem");
+  problem.hidden = !text.includes("\0");
+  if (problem.hidden) target.form.elements[target.dataset.readInto].value = text;
+});
 
 document.addEventListener("click", ({ target }) => {
   if (!target.matches("[data-fill]")) return;

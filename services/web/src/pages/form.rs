@@ -7,6 +7,7 @@ use axum::{
     http::{StatusCode, request::Parts},
     response::{IntoResponse, Response},
 };
+use jiff::tz::TimeZone;
 use sandlot_control::Error;
 use sandlot_core::Invalid;
 use sha2::{Digest, Sha256};
@@ -70,6 +71,11 @@ impl Form {
     /// For types whose own message would mean nothing to the viewer.
     pub fn parse_or<T: FromStr<Err: Display>>(&self, name: &str, advice: &str) -> Result<Option<T>, Error> {
         self.parse(name).map_err(|_| Invalid::new(name, advice).into())
+    }
+
+    /// The viewer's time zone, which the page's script sends along. UTC without it.
+    pub fn zone(&self) -> TimeZone {
+        TimeZone::get(self.text("zone")).unwrap_or(TimeZone::UTC)
     }
 
     /// The same for a form that is sent twice, and different once it is changed or loaded afresh.

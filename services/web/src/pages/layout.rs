@@ -20,6 +20,7 @@ pub(super) enum Section {
     Leases,
     Templates,
     Approvals,
+    Batches,
     Chargeback,
     Admin,
     Other,
@@ -52,7 +53,8 @@ impl Viewer {
         let entries = [
             (Section::Leases, "/", "Leases", true, 0),
             (Section::Templates, "/templates", "Templates", true, 0),
-            (Section::Approvals, "/approvals", "Approvals", who.admin || !who.approves.is_empty(), waiting),
+            (Section::Approvals, "/approvals", "Approvals", self.is_approver(), waiting),
+            (Section::Batches, "/batches", "Workshops", self.is_approver(), 0),
             (Section::Chargeback, "/chargeback", "Costs", true, 0),
             (Section::Admin, "/admin", "Admin", who.admin, 0),
         ];

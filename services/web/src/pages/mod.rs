@@ -6,6 +6,7 @@
 mod admin;
 mod approvals;
 mod assets;
+mod batches;
 mod chargeback;
 mod chart;
 mod form;
@@ -27,6 +28,7 @@ use std::sync::Arc;
 
 use axum::{
     Router,
+    extract::DefaultBodyLimit,
     http::StatusCode,
     middleware::from_fn_with_state,
     routing::{get, post},
@@ -80,6 +82,10 @@ pub fn router(control: Control, oidc: Option<OidcConfig>) -> Result<Router, Inva
         .route("/leases/{id}/scan", post(lease_actions::scan))
         .route("/approvals", get(approvals::page))
         .route("/approvals/{id}", post(approvals::decide))
+        .route("/batches", get(batches::list))
+        .route("/batches/new", get(batches::form).post(batches::book).layer(DefaultBodyLimit::max(batches::MAX_FORM)))
+        .route("/batches/{id}", get(batches::page))
+        .route("/batches/{id}/end", post(batches::end))
         .route("/templates", get(templates::list))
         .route("/templates/{name}", get(templates::page).post(templates::explain))
         .route("/chargeback", get(chargeback::page))

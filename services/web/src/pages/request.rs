@@ -46,9 +46,13 @@ pub(super) async fn submit(viewer: Viewer, form: Form) -> Reply {
 async fn draw(viewer: &Viewer, form: &Form) -> Reply {
     let mut offers = viewer.control().templates(&viewer.actor).await?;
     offers.retain(|offer| !offer.teams.is_empty());
+    let page = RequestPage { who: viewer.actor.whoami(), chosen: chosen(&offers, form), offers, form };
+    form.answer(viewer.page(Section::Other, "New sandbox", page).await)
+}
+
+/// The template that the form names, or else the one that is least trouble to get.
+pub(super) fn chosen(offers: &[TemplateView], form: &Form) -> String {
     let least_trouble = offers.iter().min_by_key(|offer| (offer.tier, offer.approval.always, offer.wait.is_some()));
     let chosen = offers.iter().find(|offer| form.has("template", &offer.name)).or(least_trouble);
-    let chosen = chosen.map(|offer| offer.name.clone()).unwrap_or_default();
-    let page = RequestPage { who: viewer.actor.whoami(), offers, chosen, form };
-    form.answer(viewer.page(Section::Other, "New sandbox", page).await)
+    chosen.map(|offer| offer.name.clone()).unwrap_or_default()
 }

@@ -65,6 +65,11 @@ impl Viewer {
         &self.site.control
     }
 
+    /// Only for what to offer: each operation checks for itself.
+    pub fn is_approver(&self) -> bool {
+        self.actor.is_admin() || !self.actor.whoami().approves.is_empty()
+    }
+
     pub fn blank_form(&self) -> Form {
         Form::blank(&self.form_token)
     }

@@ -3,7 +3,7 @@
 use askama::Template;
 use axum::body::Body;
 use futures::{StreamExt, stream};
-use jiff::{civil::Date, tz::TimeZone};
+use jiff::civil::Date;
 use sandlot_control::{Error, EventFilter, audit_csv};
 use sandlot_core::{Event, EventKind, Invalid, Via, view::Page};
 use strum::IntoEnumIterator;
@@ -27,9 +27,9 @@ struct AuditPage<'a> {
     query: &'a Form,
 }
 
-/// Days are those of the viewer's zone, which the page's script sends along. Both ends are included.
+/// Days are those of the viewer's zone. Both ends are included.
 fn filter(query: &Form) -> Result<EventFilter, Error> {
-    let zone = TimeZone::get(query.text("zone")).unwrap_or(TimeZone::UTC);
+    let zone = query.zone();
     let midnight = |field: &str, days_later: i64| -> Result<_, Error> {
         let advice = "give a day, such as 2027-01-31";
         let start = |day: Date| zone.to_zoned_datetime(day.checked_add(jiff::Span::new().days(days_later))?.into());

@@ -1,9 +1,9 @@
 //! The `[oidc]` table.
 
-use sandlot_core::Invalid;
+use sandlot_core::{Invalid, is_local};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use url::{Host, Url};
+use url::Url;
 
 /// Sign-in through an OpenID Connect provider. The client's secret comes from `SANDLOT_OIDC_CLIENT_SECRET`.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -101,12 +101,7 @@ impl OidcConfig {
 
 /// Whether nobody on the network can read or change what is sent there.
 pub(super) fn is_private(url: &Url) -> bool {
-    let on_loopback = match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
-    };
-    url.scheme() == "https" || (url.scheme() == "http" && on_loopback)
+    url.scheme() == "https" || (url.scheme() == "http" && url.host_str().is_some_and(is_local))
 }
 
 #[cfg(test)]

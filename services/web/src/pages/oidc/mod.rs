@@ -7,6 +7,7 @@ mod claims;
 mod config;
 
 use std::{
+    error::Error,
     fmt::Display,
     sync::Arc,
     time::{Duration, Instant},
@@ -15,7 +16,7 @@ use std::{
 use axum::http::StatusCode;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use jsonwebtoken::{Algorithm, DecodingKey, Validation, jwk::Jwk};
-use sandlot_core::Invalid;
+use sandlot_core::{Invalid, cloud::Check};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -106,21 +107,58 @@ pub(super) struct Provider {
     known: tokio::sync::RwLock<Option<Arc<Discovery>>>,
 }
 
-/// The cause goes to the log, for the operator. It never holds a token or the secret.
-fn trouble(step: &str, cause: impl Display) -> Failure {
-    tracing::warn!(%cause, "sign-in failed: could not {step}");
-    let message = format!("sandlot could not {step}. Try again; if this goes on, the server's log has the cause.");
-    Failure::new(StatusCode::BAD_GATEWAY, message)
+/// What could not be done, and why. The cause is for the operator, and never holds a token or the secret.
+pub(super) struct Trouble {
+    step: &'static str,
+    cause: String,
 }
 
-async fn fetch<T: DeserializeOwned>(step: &str, request: reqwest::RequestBuilder) -> Result<T, Failure> {
-    let response = request.send().await.map_err(|error| trouble(step, format_args!("{error:?}")))?;
-    let status = response.status();
+fn trouble(step: &'static str, cause: impl Display) -> Trouble {
+    Trouble { step, cause: cause.to_string() }
+}
+
+impl From<Trouble> for Failure {
+    fn from(Trouble { step, cause }: Trouble) -> Self {
+        tracing::warn!(cause, "sign-in failed: could not {step}");
+        let message = format!("sandlot could not {step}. Try again; if this goes on, the server's log has the cause.");
+        Self::new(StatusCode::BAD_GATEWAY, message)
+    }
+}
+
+async fn fetch<T: DeserializeOwned>(step: &'static str, request: reqwest::RequestBuilder) -> Result<T, Trouble> {
+    let failed = |error: reqwest::Error| {
+        let causes = std::iter::successors(Some::<&dyn Error>(&error), |cause| (*cause).source());
+        trouble(step, causes.map(ToString::to_string).collect::<Vec<_>>().join(": "))
+    };
+    let response = request.send().await.map_err(failed)?;
+    let (status, url) = (response.status(), response.url().clone());
     if !status.is_success() {
         let body: Value = response.json().await.unwrap_or_default();
-        return Err(trouble(step, format_args!("{status}: {} {}", body["error"], body["error_description"])));
+        let said: String = ["error", "error_description"]
+            .iter()
+            .filter_map(|part| Some(format!(": {}", body[part].as_str()?)))
+            .collect();
+        return Err(trouble(step, format_args!("{url} answered {status}{said}")));
     }
-    response.json().await.map_err(|error| trouble(step, error))
+    response.json().await.map_err(failed)
+}
+
+impl OidcConfig {
+    /// For `sandlot doctor`. Whether the provider knows the client and its secret shows only in a sign-in.
+    pub async fn diagnose(&self, public_url: &str) -> Check {
+        let provider = match Provider::new(self.clone(), public_url) {
+            Ok(provider) => provider,
+            Err(invalid) => return Check::fail("sign-in", format!("{} is wrong", invalid.field), invalid.problem),
+        };
+        if let Err(trouble) = provider.discover().await {
+            return Check::fail("sign-in", trouble.cause, "check oidc.issuer, and that this machine can reach it");
+        }
+        let found = format!("the provider answers; it must allow the redirect URI {}", provider.redirect_uri);
+        match provider.secret {
+            Some(_) => Check::pass("sign-in", found),
+            None => Check::warn("sign-in", found, format!("set {SECRET_VARIABLE}, unless the client is a public one")),
+        }
+    }
 }
 
 impl Provider {
@@ -184,7 +222,7 @@ impl Provider {
             .map_err(|refusal| Failure::new(StatusCode::FORBIDDEN, refusal))
     }
 
-    async fn exchange(&self, metadata: &Metadata, code: &str, attempt: &Attempt) -> Result<Tokens, Failure> {
+    async fn exchange(&self, metadata: &Metadata, code: &str, attempt: &Attempt) -> Result<Tokens, Trouble> {
         let id = self.config.client_id.as_str();
         let mut request = self.http.post(metadata.token_endpoint.clone());
         let mut form = vec![
@@ -205,7 +243,7 @@ impl Provider {
         fetch("confirm your sign-in with the identity provider", request.form(&form)).await
     }
 
-    async fn verify(&self, id_token: &str, attempt: &Attempt) -> Result<Value, Failure> {
+    async fn verify(&self, id_token: &str, attempt: &Attempt) -> Result<Value, Trouble> {
         let refuse = |cause: &dyn Display| trouble("verify the identity provider's answer", cause);
         let header = jsonwebtoken::decode_header(id_token).map_err(|error| refuse(&error))?;
         if !ALGORITHMS.contains(&header.alg) {
@@ -231,18 +269,18 @@ impl Provider {
 
     /// The provider's endpoints and keys: fetched hourly, or sooner if they will not do. The last good ones outlast a
     /// failure.
-    async fn discovery(&self, will_do: impl Fn(&Discovery) -> bool) -> Result<Arc<Discovery>, Failure> {
+    async fn discovery(&self, will_do: impl Fn(&Discovery) -> bool) -> Result<Arc<Discovery>, Trouble> {
         let known = self.known.read().await.clone();
         if let Some(known) = known.as_ref().filter(|known| known.at.elapsed() < KEYS_LIFETIME && will_do(known)) {
             return Ok(known.clone());
         }
         match self.discover().await {
             Ok(fresh) => Ok(self.known.write().await.insert(Arc::new(fresh)).clone()),
-            Err(failure) => known.ok_or(failure),
+            Err(trouble) => known.ok_or(trouble),
         }
     }
 
-    async fn discover(&self) -> Result<Discovery, Failure> {
+    async fn discover(&self) -> Result<Discovery, Trouble> {
         let (step, issuer) = ("reach the identity provider", self.config.issuer.trim().trim_end_matches('/'));
         let metadata: Metadata =
             fetch(step, self.http.get(format!("{issuer}/.well-known/openid-configuration"))).await?;

@@ -1,0 +1,151 @@
+//! Workshops: a sandbox for each of a list of people, started and ended together.
+
+use std::collections::BTreeMap;
+
+use askama::Template;
+use axum::{extract::Path, http::StatusCode};
+use jiff::{Timestamp, civil::DateTime};
+use sandlot_control::{Batch, BatchRequest, Ending, Error, LeaseQuery};
+use sandlot_core::{
+    Invalid, LeaseState, Money, Span,
+    view::{LeaseView, TemplateView},
+};
+
+use super::{
+    form::{Filters, Form},
+    layout::{Failure, Reply, Section},
+    request,
+    session::Viewer,
+    show::{ShowLease, ShowTemplate, Times, Tone, Words},
+};
+
+/// Room for the longest list that can be booked, with every byte of it escaped.
+pub(super) const MAX_FORM: usize = 1024 * 1024;
+
+#[derive(Template)]
+#[template(path = "batches.html")]
+struct BatchesPage {
+    /// The open leases of each, the soonest batch first.
+    batches: Vec<(String, Vec<LeaseView>)>,
+    may_book: bool,
+}
+
+#[derive(Template)]
+#[template(path = "batch_form.html")]
+struct BookingPage<'a> {
+    teams: Vec<String>,
+    offers: Vec<TemplateView>,
+    chosen: String,
+    form: &'a Form,
+}
+
+#[derive(Template)]
+#[template(path = "batch.html")]
+struct BatchPage<'a> {
+    batch: &'a Batch,
+    first: &'a LeaseView,
+    spent: Money,
+    budget: Money,
+    may_end: bool,
+    form: &'a Form,
+    now: Timestamp,
+}
+
+fn tally(leases: &[LeaseView]) -> BTreeMap<LeaseState, usize> {
+    let mut counts = BTreeMap::new();
+    leases.iter().for_each(|lease| *counts.entry(lease.state).or_default() += 1);
+    counts
+}
+
+pub(super) async fn list(viewer: Viewer) -> Reply {
+    let (mut batches, mut cursor) = (BTreeMap::<_, Vec<_>>::new(), None);
+    loop {
+        let query = LeaseQuery { open: Some(true), limit: Some(200), cursor, ..Default::default() };
+        let page = viewer.control().leases(&viewer.actor, query).await?;
+        for lease in page.items {
+            if let Some(batch) = lease.batch.clone() {
+                batches.entry(batch).or_default().push(lease);
+            }
+        }
+        let Some(next) = page.next else { break };
+        cursor = Some(next);
+    }
+    let mut batches = Vec::from_iter(batches);
+    batches.sort_by_key(|(_, leases)| leases[0].starts_at);
+    viewer.page(Section::Batches, "Workshops", BatchesPage { batches, may_book: viewer.is_approver() }).await
+}
+
+pub(super) async fn form(viewer: Viewer, Filters(form): Filters) -> Reply {
+    draw_form(&viewer, &form).await
+}
+
+fn start(form: &Form) -> Result<Option<Timestamp>, Error> {
+    let Some(time) = form.parse_or::<DateTime>("starts_at", "give a day and a time, such as 2027-01-31 09:00")? else {
+        return Ok(None);
+    };
+    let unclear = |_| Invalid::new("starts_at", "the clocks change then, so that time is skipped or comes twice");
+    Ok(Some(form.zone().to_ambiguous_timestamp(time).unambiguous().map_err(unclear)?))
+}
+
+pub(super) async fn book(viewer: Viewer, form: Form) -> Reply {
+    let booked = async {
+        let request = BatchRequest {
+            team: form.given("team"),
+            template: form.text("template").into(),
+            people: form.text("people").into(),
+            starts_at: start(&form)?,
+            duration: form.parse("duration")?,
+            budget: form.parse("budget")?,
+            purpose: form.text("purpose").into(),
+        };
+        viewer.control().book_batch(&viewer.actor, request, form.idempotency_key().as_deref()).await
+    };
+    match booked.await {
+        Ok(batch) => {
+            Ok(viewer.done(&format!("/batches/{}", batch.id), &format!("Booked {}.", batch.leases.len().of("lease"))))
+        }
+        Err(error) => draw_form(&viewer, &form.refused(error)).await,
+    }
+}
+
+async fn draw_form(viewer: &Viewer, form: &Form) -> Reply {
+    if !viewer.is_approver() {
+        return Err(Failure::new(StatusCode::FORBIDDEN, "Only a team's approvers and admins can book a workshop."));
+    }
+    let (who, settings) = (viewer.actor.whoami(), viewer.control().settings());
+    let teams = if who.admin { settings.teams.keys().cloned().collect() } else { who.approves };
+    let mut offers = viewer.control().templates(&viewer.actor).await?;
+    for offer in &mut offers {
+        offer.teams = teams.iter().filter(|team| settings.templates[&offer.name].is_open_to(team)).cloned().collect();
+    }
+    offers.retain(|offer| !offer.teams.is_empty());
+    let page = BookingPage { teams, chosen: request::chosen(&offers, form), offers, form };
+    form.answer(viewer.page(Section::Batches, "Book a workshop", page).await)
+}
+
+pub(super) async fn page(viewer: Viewer, Path(id): Path<String>) -> Reply {
+    draw(&viewer, &id, &viewer.blank_form()).await
+}
+
+pub(super) async fn end(viewer: Viewer, Path(id): Path<String>, form: Form) -> Reply {
+    let ending = Ending { skip_grace: form.has("skip_grace", "yes"), reason: form.text("reason").into() };
+    match viewer.control().end_batch(&viewer.actor, &id, ending).await {
+        Ok(batch) => Ok(viewer.done(&format!("/batches/{}", batch.id), "Ended every lease of the workshop.")),
+        Err(error) => draw(&viewer, &id, &form.refused(error)).await,
+    }
+}
+
+async fn draw(viewer: &Viewer, id: &str, form: &Form) -> Reply {
+    let batch = viewer.control().batch(&viewer.actor, id).await?;
+    let (first, who, leases) = (&batch.leases[0], viewer.actor.whoami(), || batch.leases.iter());
+    let page = BatchPage {
+        spent: leases().map(|lease| lease.spent).sum(),
+        budget: leases().map(|lease| lease.budget).sum(),
+        may_end: (who.admin || who.approves.contains(&first.team)) && leases().any(|lease| lease.can.end),
+        now: viewer.control().now(),
+        batch: &batch,
+        first,
+        form,
+    };
+    form.answer(viewer.page(Section::Batches, &first.title(), page).await)
+}
