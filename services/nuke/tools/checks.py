@@ -6,7 +6,7 @@ from typing import Any
 
 from botocore.model import OperationModel
 from expressions import Form, Mistake, element, form_of, unfold
-from slices import all_regions, protocol
+from slices import all_regions, is_placed, protocol
 from sources import Table, entry, many, members, model, paging, qualify, services
 
 # The keys of each table; those before the bar are required.
@@ -192,6 +192,9 @@ class Checker:
             self.expression(text, scope)
         for name in (*kind.get("after", []), *kind.get("before", [])):
             self.reference(name)
+        places = entry(self.service).get("service", {}) | kind
+        if not places.keys() & {"region", "regions", "parent"} and not is_placed(self.service):
+            self.fault("botocore does not say where this is served: give `regions`")
         if kind.get("stage", "first") not in ("first", "late", "last"):
             self.fault("stage is first, late or last")
         if kind.get("region", "us-east-1") not in all_regions():

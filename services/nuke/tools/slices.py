@@ -71,6 +71,10 @@ def endpoint(service: str, context: tuple[tuple[str, object], ...] = ()) -> Tabl
     return result | ({"home": usual[1]} if usual[1] != "{region}" else {}) | ({"urls": other} if other else {})
 
 
+def is_placed(service: str) -> bool:
+    return bool(served_regions(service)) or "home" in endpoint(service)
+
+
 def traits(definition: Table) -> Table:
     kept = {name: definition[name] for name in TRAITS if name in definition}
     if isinstance(kept.get("xmlNamespace"), str):

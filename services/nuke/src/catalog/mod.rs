@@ -164,6 +164,16 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_scan_only_reads() {
+        for kind in services().iter().flat_map(|service| &service.types) {
+            let listings = kind.list.iter().chain(kind.lookup.values()).map(|listing| &listing.call);
+            for call in listings.chain(kind.detail.iter().filter_map(|step| step.call.as_ref())) {
+                assert!(crate::client::only_reads(qualify("", call, ':').1), "{} {call}", kind.service);
+            }
+        }
+    }
+
+    #[test]
     fn every_file_loads_and_every_call_is_in_a_slice() {
         for kind in services().iter().flat_map(|service| &service.types) {
             for (service, call) in kind.calls().map(|call| qualify(&kind.service, call, ':')) {

@@ -8,6 +8,8 @@ mod pace;
 mod pages;
 mod reply;
 mod request;
+#[cfg(test)]
+mod tests;
 mod xml;
 
 use std::{
@@ -207,7 +209,7 @@ impl Client {
             Some(session) => session,
             None => self.keys.cache.get(credentials::load(&self.keys.provider)).await?,
         };
-        if !READS.iter().any(|verb| call.name.starts_with(verb)) {
+        if !only_reads(call.name) {
             self.check_fence()?;
         }
         let method = call.operation.method.parse().expect("the model names an HTTP method");
@@ -294,6 +296,10 @@ async fn unanswered(error: reqwest::Error, region: &str) -> CallError {
     } else {
         CallError::new(if is_malformed { Fault::Invalid } else { Fault::Unreachable }, message)
     }
+}
+
+pub(crate) fn only_reads(operation: &str) -> bool {
+    READS.iter().any(|verb| operation.starts_with(verb))
 }
 
 pub(crate) fn is_region(text: &str) -> bool {

@@ -24,8 +24,9 @@ pub(super) struct Ledger<'a> {
     pub entries: Vec<Tracked>,
     by_key: HashMap<String, usize>,
     by_cell: HashMap<Cell, Vec<usize>>,
-    /// Entries from here on have not been linked and announced.
+    /// Entries from here on have not been announced.
     linked: usize,
+    needs_links: bool,
     arrivals: HashMap<Cell, u32>,
     /// Cells whose listing failed in the latest full scan.
     failed: HashMap<Cell, CallError>,
@@ -35,7 +36,18 @@ pub(super) struct Ledger<'a> {
 impl<'a> Ledger<'a> {
     pub fn new(survey: &'a Survey<'a>, observer: Option<Observer>) -> Self {
         let (entries, by_key, by_cell, arrivals, failed) = Default::default();
-        Self { survey, observer, entries, by_key, by_cell, linked: 0, arrivals, failed, last_progress: Instant::now() }
+        Self {
+            survey,
+            observer,
+            entries,
+            by_key,
+            by_cell,
+            linked: 0,
+            needs_links: false,
+            arrivals,
+            failed,
+            last_progress: Instant::now(),
+        }
     }
 
     pub fn tell(&self, event: Event<'_>) {
@@ -61,13 +73,14 @@ impl<'a> Ledger<'a> {
                 Some(&index) => {
                     present.insert(index);
                     if self.entries[index].is_older_than(began) {
-                        self.entries[index].seen(item.clone());
+                        self.needs_links |= self.entries[index].seen(item.clone());
                     }
                 }
                 None if is_flooded => {}
                 None => {
                     self.by_key.insert(item.key.clone(), self.entries.len());
                     self.entries.push(Tracked::new(item.clone()));
+                    self.needs_links = true;
                 }
             }
         }
@@ -89,8 +102,9 @@ impl<'a> Ledger<'a> {
         *self.arrivals.entry(cell.clone()).or_default() += u32::from(self.entries.len() > known);
     }
 
-    pub fn close_scan(&mut self, stuck_before: usize) {
-        let has_news = self.linked < self.entries.len() || self.count_stuck() < stuck_before;
+    /// Whatever is stuck gets another try if the scan changed the picture.
+    pub fn close_scan(&mut self, obstacles_before: usize) {
+        let has_news = self.needs_links || self.obstacles() < obstacles_before;
         if has_news {
             self.entries[..self.linked].iter_mut().for_each(Tracked::revive);
         }
@@ -98,13 +112,15 @@ impl<'a> Ledger<'a> {
         self.hold_back();
     }
 
-    pub fn count_stuck(&self) -> usize {
-        self.entries.iter().filter(|entry| matches!(entry.state, State::Stuck { .. })).count()
+    /// How many things are stuck, and listings failed.
+    pub fn obstacles(&self) -> usize {
+        let stuck = self.entries.iter().filter(|entry| matches!(entry.state, State::Stuck { .. }));
+        stuck.count() + self.failed.iter().filter(|(cell, error)| !self.is_excused(cell, error)).count()
     }
 
     /// Settles what holds each newcomer, and whether it is kept. Nothing may be deleted before this.
     pub fn link(&mut self) {
-        if self.linked == self.entries.len() {
+        if !std::mem::take(&mut self.needs_links) {
             return;
         }
         let items: Vec<&Item> = self.entries.iter().map(|entry| &*entry.first_sight).collect();
@@ -114,7 +130,7 @@ impl<'a> Ledger<'a> {
             entry.holders = holders;
             match kept {
                 _ if !self.survey.kinds.contains(&entry.item.cell.kind) => entry.state = State::Outside,
-                Some(why) if entry.attempts == 0 && !matches!(entry.state, State::Working | State::Gone) => {
+                Some(why) if !entry.is_started && entry.state != State::Gone => {
                     entry.state = State::Kept(why);
                 }
                 _ if index >= self.linked => {
@@ -139,8 +155,8 @@ impl<'a> Ledger<'a> {
                     cell.kind.owns.is_some() || used.contains(&item.cell.kind) || item.mentions.iter().any(names_it);
                 is_linked && cell.meets(&item.cell)
             };
-            for entry in self.entries.iter_mut().filter(|entry| entry.is_open() && entry.attempts == 0) {
-                if entry.state != State::Working && may_be_needed(&entry.item) {
+            for entry in self.entries.iter_mut().filter(|entry| entry.is_open() && !entry.is_started) {
+                if may_be_needed(&entry.item) {
                     let why = format!("it may belong to the organization: the listing of {} failed", cell.key());
                     entry.give_up(why, "Make that listing possible, then wipe again.");
                 }
@@ -154,9 +170,8 @@ impl<'a> Ledger<'a> {
     }
 
     pub fn mood(&self) -> Mood {
-        let is_blind = self.failed.iter().any(|(cell, error)| !self.is_excused(cell, error));
         let is_busy = self.entries.iter().any(Tracked::is_moving);
-        Mood { last_progress: self.last_progress, is_busy, has_failed: is_blind || self.count_stuck() > 0 }
+        Mood { last_progress: self.last_progress, is_busy, has_failed: self.obstacles() > 0 }
     }
 
     /// What is still open is reported as found by a scan, and as pending by a wipe.

@@ -35,7 +35,8 @@ impl Schedule {
     pub fn next(&self, entries: &mut [Tracked]) -> Vec<Job> {
         while strand(entries) {}
         let in_the_way = || entries.iter().filter(|entry| entry.is_in_the_way());
-        let earliest = in_the_way().map(|entry| entry.item.cell.kind.stage).min().unwrap_or(Stage::Last);
+        let open = entries.iter().filter(|entry| entry.is_open());
+        let earliest = open.map(|entry| entry.item.cell.kind.stage).min().unwrap_or(Stage::Last);
         let cells = in_the_way().map(|entry| &entry.item.cell).unique().into_group_map_by(|cell| cell.kind);
         let is_unprepared =
             |entry: &&Tracked| !entry.is_prepared && matches!(entry.state, State::Ready | State::Working);
@@ -55,7 +56,7 @@ impl Schedule {
             !entry.is_prepared
                 && !entry.holders.iter().any(|&(holder, hold)| hold == Hold::Owner && entries[holder].is_in_the_way())
         };
-        let may_start = |entry: &Tracked| entry.is_forced || entry.attempts > 0 || may_prepare(entry) || is_free(entry);
+        let may_start = |entry: &Tracked| entry.is_forced || entry.is_started || may_prepare(entry) || is_free(entry);
         let mut ready: Vec<usize> =
             entries.iter().positions(|entry| entry.state == State::Ready && may_start(entry)).collect();
 
@@ -90,7 +91,7 @@ fn strand(entries: &mut [Tracked]) -> bool {
         let is_stuck_user = |&&(holder, hold): &&(usize, Hold)| {
             hold == Hold::Use && matches!(entries[holder].state, State::Stuck { .. })
         };
-        let is_idle = entry.state == State::Managed || entry.state == State::Ready && entry.attempts == 0;
+        let is_idle = entry.state == State::Managed || entry.state == State::Ready && !entry.is_started;
         if let Some(&(holder, _)) = entry.holders.iter().find(is_stuck_user).filter(|_| is_idle) {
             let why = format!("it is used by {}, which is stuck", entries[holder].item.resource);
             entries[index].give_up(why, "Deal with that first, then wipe again.");

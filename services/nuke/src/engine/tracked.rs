@@ -16,7 +16,10 @@ use super::{
     links::Hold,
     steps::{Cursor, Halt, Run},
 };
-use crate::{CallError, Fault, Finding, catalog::ErrorPattern};
+use crate::{
+    CallError, Fault, Finding,
+    catalog::{ErrorPattern, Stage},
+};
 
 /// A denial is tried a few times, since policies take a moment to change and a step may yet lift it.
 const DENIALS: u32 = 4;
@@ -62,6 +65,8 @@ pub(super) struct Tracked {
     pub is_prepared: bool,
     /// It goes now, whatever holds it, to break a circle.
     pub is_forced: bool,
+    /// A call has been made to change it.
+    pub is_started: bool,
     pub attempts: u32,
     /// Its quick delete was accepted, yet a later listing had it.
     lingers: bool,
@@ -84,6 +89,7 @@ impl Tracked {
             state: State::Ready,
             holders: Vec::new(),
             is_forced: false,
+            is_started: false,
             attempts: 0,
             lingers: false,
             was_sent: false,
@@ -103,7 +109,7 @@ impl Tracked {
         !matches!(self.state, State::Kept(_) | State::Outside | State::Stuck { .. } | State::Gone)
     }
 
-    /// Others have to wait for it. An accepted quick delete is taken on trust until the closing scan.
+    /// Others have to wait for it. An accepted quick delete is taken on trust, except by a later stage.
     pub fn is_in_the_way(&self) -> bool {
         self.is_open() && (self.state != State::Sent || self.item.cell.kind.is_slow())
     }
@@ -124,7 +130,7 @@ impl Tracked {
         if self.attempts == 0 {
             self.since = Instant::now();
         }
-        self.state = State::Working;
+        (self.state, self.is_started) = (State::Working, true);
         let run = Run::new(&self.item.resource.id, &self.item.region, self.item.data.clone());
         run.resuming(self.cursor.clone(), self.errors.clone())
     }
@@ -139,7 +145,10 @@ impl Tracked {
                 (self.state, self.cursor) = (State::Waiting, run.cursor);
             }
             Some(Halt::Failed(error)) => self.refuse(error),
-            None if !self.is_prepared => (self.state, self.is_prepared, self.attempts) = (State::Ready, true, 0),
+            None if !self.is_prepared => {
+                (self.state, self.is_prepared) = (State::Ready, true);
+                (self.is_started, self.attempts) = (false, 0);
+            }
             None => {
                 self.attempts += 1;
                 return self.mark_sent();
@@ -178,8 +187,8 @@ impl Tracked {
     /// Gives something stuck another try, as what held it may have gone.
     pub fn revive(&mut self) {
         if matches!(self.state, State::Stuck { .. }) && self.returns <= RETURNS {
-            (self.state, self.attempts, self.is_forced, self.since) = (State::Ready, 0, false, Instant::now());
-            self.cursor = Cursor::default();
+            (self.state, self.attempts, self.since) = (State::Ready, 0, Instant::now());
+            (self.is_started, self.is_forced, self.cursor) = (false, false, Cursor::default());
             self.follow_verdict(false);
         }
     }
@@ -194,7 +203,13 @@ impl Tracked {
         self.attempts += u32::from(matches!(self.state, State::Refused(_)));
     }
 
-    pub fn seen(&mut self, item: Arc<Item>) {
+    /// Says whether its links can be read for the first time.
+    pub fn seen(&mut self, item: Arc<Item>) -> bool {
+        let is_unreadable = |item: &Item| matches!(item.verdict, Verdict::Unreadable(_));
+        let is_revealed = is_unreadable(&self.first_sight) && !is_unreadable(&item);
+        if is_revealed {
+            (self.first_sight, self.attempts) = (item.clone(), 0);
+        }
         let has_changed = item.data != self.item.data;
         (self.item, self.listed_at) = (item, Instant::now());
         match self.state {
@@ -208,6 +223,7 @@ impl Tracked {
             _ if self.is_open() => self.follow_verdict(has_changed),
             _ => {}
         }
+        is_revealed
     }
 
     fn follow_verdict(&mut self, has_changed: bool) {
@@ -233,14 +249,15 @@ impl Tracked {
         }
     }
 
-    /// When it should next be listed.
-    pub fn due(&self, last_progress: Instant) -> Option<Instant> {
+    /// When it should next be listed. `latest` is the latest stage that has something to delete.
+    pub fn due(&self, last_progress: Instant, latest: Stage) -> Option<Instant> {
+        let is_awaited = latest > self.item.cell.kind.stage.max(Stage::Ordinary);
         let has_news = last_progress > self.listed_at;
         let watch = |start: Instant| (start.elapsed() / 4).clamp(Duration::from_millis(100), Duration::from_secs(15));
         let pause = match self.state {
             State::Refused(_) if has_news => backoff(Duration::from_millis(100), self.attempts, 5),
             State::Refused(_) => backoff(Duration::from_millis(250), self.attempts, 15),
-            State::Sent if !self.is_in_the_way() && !self.lingers => return None,
+            State::Sent if !self.is_in_the_way() && !self.lingers && !is_awaited => return None,
             State::Sent if self.listed_at == self.worked_at && self.attempts == 1 => Duration::ZERO,
             State::Sent | State::Waiting => watch(self.since),
             State::Managed => watch(last_progress.max(self.since)).max(Duration::from_millis(250)),

@@ -86,7 +86,7 @@ pub async fn wipe(client: &Client, target: &WipeTarget, scope: &Scope, options: 
 
 /// Nothing is deleted until the whole scan is in, since any listing may show that something has to be kept.
 async fn full_scan(survey: &Survey<'_>, ledger: &mut Ledger<'_>) {
-    let (began, stuck_before) = (Instant::now(), ledger.count_stuck());
+    let (began, obstacles) = (Instant::now(), ledger.obstacles());
     let cells = [survey.cells(|kind| !kind.meter_only), survey.witnesses()].concat();
     let lister = Lister::new(survey);
     let mut listings = FuturesUnordered::new();
@@ -97,7 +97,7 @@ async fn full_scan(survey: &Survey<'_>, ledger: &mut Ledger<'_>) {
         ledger.absorb_scan(cell, began, &listed);
         ledger.tell(Event::Listings { done: cells.len() - listings.len(), total: cells.len() });
     }
-    ledger.close_scan(stuck_before);
+    ledger.close_scan(obstacles);
     tracing::debug!(cells = cells.len(), took = ?began.elapsed(), calls = survey.client.calls(), "scanned");
 }
 
@@ -158,10 +158,12 @@ impl Driver<'_, '_> {
     /// Lists each cell in which something is due, and says when the next will be.
     fn start_listings(&mut self) -> Option<Instant> {
         let (now, lister) = (Instant::now(), Arc::new(Lister::new(self.survey)));
+        let ready = self.ledger.entries.iter().filter(|entry| entry.state == State::Ready);
+        let latest = ready.map(|entry| entry.item.cell.kind.stage).max().unwrap_or_default();
         let mut next = None;
         for entry in &self.ledger.entries {
             let cell = &entry.item.cell;
-            match entry.due(self.ledger.last_progress).filter(|_| !self.listing.contains(cell)) {
+            match entry.due(self.ledger.last_progress, latest).filter(|_| !self.listing.contains(cell)) {
                 Some(due) if due <= now => {
                     self.listing.insert(cell.clone());
                     let (cell, lister) = (cell.clone(), lister.clone());
