@@ -50,14 +50,14 @@ impl Request {
         if operation.checksum {
             let checksum = BASE64_STANDARD.encode(crc32fast::hash(&request.body).to_be_bytes());
             request.header("x-amz-checksum-crc32", checksum);
-            request.header("x-amz-sdk-checksum-algorithm", "CRC32");
         }
         if model.query_compatible {
             request.header("x-amzn-query-mode", "true");
         }
-        // Headers that these two need, and that their models do not mention.
+        // Headers that these need, and that their models do not mention.
         match model.service_id.as_str() {
             "API Gateway" => request.header("accept", "application/json"),
+            "S3" if operation.checksum => request.header("x-amz-sdk-checksum-algorithm", "CRC32"),
             "Glacier" => request.header("x-amz-glacier-version", &model.api_version),
             _ => {}
         }
