@@ -4,6 +4,7 @@ import json
 import subprocess
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,7 +65,11 @@ def run(command: Sequence[str | Path], env: dict[str, str], limit: float) -> Out
 def run_on(account: Account, command: Sequence[str | Path], limit: float, settings: Json) -> Outcome:
     with account.configured(**settings), account.organization.management.configured(**settings):
         start = time.time()
-        outcome = run(command, account.organization.env, limit)
+        try:
+            outcome = run(command, account.organization.env, limit)
+        except AssertionError as late:
+            last = Counter(f"{call.name} {call.error}" for call in account.calls(since=time.time() - 30))
+            raise AssertionError(f"{late}\nIts last calls: {last.most_common(10)}") from None
     outcome.calls = account.calls(since=start)
     return outcome
 

@@ -122,6 +122,7 @@ class Call:
         )
         request = Request.from_values(
             sent["url_path"].partition("?")[0],
+            base_url=self.request.host_url,
             method=sent["method"],
             query_string=query_string(sent["url_path"].partition("?")[2], sent["query_string"]),
             headers=sent["headers"],

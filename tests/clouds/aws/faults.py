@@ -19,6 +19,7 @@ from .models import Json
 from .settings import later
 
 EMPTY_PAGE = "empty-page-"
+WHOLE_UNLESS_LIMITED = ("ec2:DescribeVpcs", "ec2:DescribeSubnets")
 STATUS_MEMBERS = ("Status", "State", "status", "state")
 
 
@@ -154,7 +155,8 @@ def page_emptily(call: Call, pages: int, proceed: Callable[[Call], Response]) ->
         given, handed = paging["input_token"], paging["output_token"]
     except Exception:  # botocore has no paginator for the call, or none for the service
         return proceed(call)
-    if not (isinstance(handed, str) and handed.isidentifier()):
+    whole = call.name in WHOLE_UNLESS_LIMITED and "MaxResults" not in call.params
+    if whole or not (isinstance(handed, str) and handed.isidentifier()):
         return proceed(call)
     token = call.params.get(given, f"{EMPTY_PAGE}0")
     if not token.startswith(EMPTY_PAGE):

@@ -36,9 +36,3 @@ def managed_rules_need_force(call: Call) -> None:
         raise Refusal(
             "ManagedRuleException", f"{rule.name} is a managed rule. Set 'force' parameter to true to override."
         )
-
-
-@handles("s3:DeleteObjects")
-def batch_deletes_need_a_checksum(call: Call) -> None:
-    if not any(name.lower().startswith(("content-md5", "x-amz-checksum-")) for name, _ in call.request.headers):
-        raise Refusal("InvalidRequest", "Missing required header for this request: Content-Md5")

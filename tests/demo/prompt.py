@@ -1,0 +1,135 @@
+"""The demo's prompt. Each `do_` method is a command, and its docstring is its help."""
+
+import cmd
+import functools
+import math
+import sys
+import threading
+
+from harness.aws import Json
+from harness.process import until
+from harness.server import Server
+
+from .tenant import Tenant
+
+ROLES = {"member": "asks for sandboxes", "approver": "decides on large requests", "admin": "runs the pool"}
+
+
+class Mistake(Exception):  # noqa: N818
+    """Something for the person at the prompt to put right."""
+
+
+class Prompt(cmd.Cmd):
+    prompt = "\ndemo> "
+
+    def __init__(self, server: Server, tenants: dict[str, Tenant]) -> None:
+        super().__init__()
+        self.server, self.tenants = server, tenants
+        self.member, self.admin = server.api("member@example.com"), server.api("admin@example.com", admin=True)
+
+    def preloop(self) -> None:
+        print(f"\nsandlot is running at {self.server.url}\n")
+        self.do_links("")
+        print("\nSign in as the member and ask for a sandbox, then play the tenant from here. Or type `tour`.\n")
+        self.do_help("")
+
+    def onecmd(self, line: str) -> bool:
+        if line == "EOF":
+            if not sys.stdin.isatty():  # started in the background: serve until stopped
+                threading.Event().wait()
+            return True
+        try:
+            return super().onecmd(line.lower())
+        except (Mistake, AssertionError) as mistake:
+            print(mistake)
+            return False
+
+    def emptyline(self) -> bool:
+        return False
+
+    def default(self, line: str) -> None:
+        raise Mistake(f"There is no command {line!r}. `help` lists them.")
+
+    def lease(self, id: str, state: str) -> Json:
+        """The newest lease in that state, of those whose id starts so."""
+        query = "open=true" if state == "open" else f"state={state}"
+        for lease in self.admin.json("GET", f"/api/v1/leases?{query}")["items"]:
+            if lease["id"].startswith(id):
+                return dict(lease)
+        advice = "`runaway` freezes one." if state == "frozen" else "Ask for one in the browser, or type `new`."
+        raise Mistake(f"There is no {state} lease{f' {id}' if id else ''}. {advice}")
+
+    def do_tour(self, template: str) -> None:
+        """a whole lease in a minute: new, fill, runaway, thaw, end. Or: tour gcp"""
+        id = self.new(template)["id"]
+        for step in (self.do_fill, self.do_runaway, self.do_thaw, self.do_end):
+            step(id)
+
+    def new(self, template: str) -> Json:
+        terms = {"template": template or "quick", "budget": None, "duration": None, "purpose": "see how sandlot works"}
+        lease = self.member.ask(**terms)
+        if lease["state"] == "pending":
+            raise Mistake(f"This request needs the approver: {lease['url']}")
+        lease = self.member.wait(lease, "active")
+        print(
+            f"Lent {lease['sandbox_kind']} {lease['sandbox_id']} with ${lease['budget']:g}. Watch it at {lease['url']}"
+        )
+        return lease
+
+    def do_new(self, template: str) -> None:
+        """take a lease as the member, of the template `quick` or another: new gcp"""
+        self.new(template)
+
+    def do_fill(self, id: str) -> None:
+        """build things in the newest active lease, or in one that you name"""
+        lease = self.lease(id, "active")
+        print(f"The tenant made {self.tenants[lease['cloud']].fill(lease)}.")
+
+    def do_runaway(self, id: str) -> None:
+        """start a GPU fleet there, and watch sandlot stop it"""
+        lease = self.lease(id, "active")
+        tenant = self.tenants[lease["cloud"]]
+        print(f"The tenant started {tenant.run_away(lease)}. No bill will show them for hours.", flush=True)
+        lease = self.admin.wait(lease, "frozen", "grace", "cleaning", "ended", seconds=3600, every=0.5)
+        print(f"The lease is {lease['state']}. {(lease['freeze'] or lease['stop'])['detail']}")
+        if lease["state"] == "frozen":
+            self.report_machines(lease, "stopped")
+
+    def do_thaw(self, id: str) -> None:
+        """raise the newest frozen lease's budget, which restarts its machines"""
+        lease = self.lease(id, "frozen")
+        budget = min(lease["max_budget"], math.ceil(5 * max(lease["spent"], lease["budget"])))
+        if self.admin.act(lease, "extend", budget=budget)["proposal"]:
+            raise Mistake(f"A budget of ${budget:g} needs the approver: {lease['url']}")
+        self.admin.wait(lease, "active")
+        print(f"With its budget raised to ${budget:g}, the lease is active again.")
+        self.report_machines(lease, "running")
+
+    def report_machines(self, lease: Json, state: str) -> None:
+        machines = functools.partial(self.tenants[lease["cloud"]].machines, lease)
+        until(f"its machines are {state}", 120, lambda: set(machines()) <= {state}, every=1)
+        print(f"The cloud shows all {len(machines())} of its machines as {state}.")
+
+    def do_end(self, id: str) -> None:
+        """end the newest open lease, and watch the wipe"""
+        lease = self.lease(id, "open")
+        self.admin.act(lease, "end", skip_grace=True, reason="The demo is over.")
+        print("The lease is over. Wiping...", flush=True)
+        self.admin.wait(lease, "ended")
+        wipe = self.admin.show(lease, "receipt")["wipe"]
+        print(f"Removed {len(wipe['removed'])} resources. {wipe['proof']}\nThe receipt: {lease['url']}/receipt")
+
+    def do_links(self, _: str) -> None:
+        """print new sign-in links; each works once"""
+        for role, purpose in ROLES.items():
+            print(f"The {role} {purpose}:\n  {self.server.login_link(f'{role}@example.com')}")
+
+    def do_help(self, _: str) -> None:
+        """show this list"""
+        for name, command in vars(Prompt).items():
+            if name.startswith("do_"):
+                print(f"  {name.removeprefix('do_'):9}{command.__doc__}")
+
+    def do_quit(self, _: str) -> bool:
+        """stop everything"""
+        return True
