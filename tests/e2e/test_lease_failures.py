@@ -108,18 +108,20 @@ def test_24_tokens_freeze_a_lease_before_the_bill_and_late_charges_reach_the_rec
 
 
 def test_25_every_kind_of_ending_leads_to_a_wipe_across_a_crash(start):
-    server = start()
+    server = start("pool_size = 1")
     ada, admin = server.api(), server.api("root@example.com", admin=True)
-    asked = {
-        "ended_by_team": ada.ask(),
-        "ended_by_admin": ada.ask(),
-        "hard_limit": ada.ask(template="capped"),
-        "heartbeat_lost": ada.ask(heartbeat="20s"),
-        "expired": ada.ask(duration="20s"),
+    endings = {
+        "ended_by_team": {},
+        "ended_by_admin": {},
+        "hard_limit": {"template": "capped"},
+        "heartbeat_lost": {"heartbeat": "15s"},
+        "expired": {"duration": "15s"},
     }
-    accounts = {
-        reason: server.account(ada.wait(lease, "active")).fill([messes.queue]) for reason, lease in asked.items()
-    }
+    asked, accounts = {}, {}
+    for reason, terms in endings.items():
+        ada.wait_for_pool()
+        asked[reason] = ada.lease(**terms)
+        accounts[reason] = server.account(asked[reason]).fill([messes.queue])
     accounts["hard_limit"].bill(60)
     admin.json("POST", "/api/v1/admin/check")
     ada.act(asked["ended_by_team"], "end")

@@ -16,6 +16,7 @@ from .process import SANDLOT, clean_environment, free_port, until
 
 SQLITE = "sqlite://sandlot.db"
 REQUEST = {"team": "payments", "template": "quick", "duration": "1h", "budget": 50, "purpose": "try a queue"}
+FINAL_STATES = ("ended", "cancelled", "rejected", "failed")
 TEAMS = """
 [teams.payments]
 members = ["ada@example.com"]
@@ -157,6 +158,7 @@ class Api(requests.Session):
 
         def arrived() -> bool:
             seen.update(self.show(lease))
+            assert seen["state"] in states or seen["state"] not in FINAL_STATES, f"it will never be {states[0]}"
             return seen["state"] in states
 
         try:
