@@ -3,6 +3,7 @@
 from collections import Counter
 
 import pytest
+
 from harness.cleaners import assert_emptied, nuke, run
 from harness.process import SANDLOT
 from leftovers import TYPES_MADE, messes_of, modules

@@ -1,7 +1,7 @@
 """Kubernetes, containers, batch jobs and hosted applications."""
 
 from harness.aws import Account
-from harness.messes import group, network, role, trusting
+from harness.messes import group, network, policy, role, trusting
 
 from . import made, mess
 from .compute import launch_template, scaling_group
@@ -95,11 +95,14 @@ def cluster_on_its_own_machines(aws: Account) -> None:
 @mess
 def batch_queue(aws: Account) -> None:
     batch, name = aws("batch"), aws.name("batch")
+    runner = role(aws, trust=trusting("batch"))
+    teardown = policy({"Effect": "Allow", "Action": ["ecs:*", "autoscaling:*", "ec2:*"], "Resource": "*"})
+    aws("iam").put_role_policy(RoleName=runner["RoleName"], PolicyName="run", PolicyDocument=teardown)
     batch.create_compute_environment(
         computeEnvironmentName=name,
         type="UNMANAGED",
         state="ENABLED",
-        serviceRole=role(aws, trust=trusting("batch"))["Arn"],
+        serviceRole=runner["Arn"],
     )
     names = "computeEnvironments[].computeEnvironmentName"
     made(aws, "batch.compute_environment", name, "describe_compute_environments", names)
