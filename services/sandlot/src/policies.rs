@@ -12,7 +12,6 @@ use sandlot_core::{
     Cloud,
     report::{Explanation, Guardrails, Rule},
 };
-use sandlot_store::Store;
 
 use crate::{config::Config, wiring};
 
@@ -68,9 +67,7 @@ pub fn run(args: PoliciesArgs, cloud_of: impl Fn(&str) -> anyhow::Result<Arc<dyn
 
 /// Finds each template's cloud. Policies follow from the configuration alone, so the real database is left unopened.
 pub async fn clouds(config: Config) -> anyhow::Result<impl Fn(&str) -> anyhow::Result<Arc<dyn Cloud>>> {
-    let scratch = tempfile::tempdir()?;
-    let store = Store::open(&format!("sqlite://{}/scratch.db", scratch.path().display())).await?;
-    let clouds = wiring::clouds(&config, &store).await?;
+    let clouds = wiring::clouds(&config, &wiring::Scratch::new().await?.store).await?;
     Ok(move |name: &str| {
         let template = config.templates.get(name).with_context(|| {
             let known: Vec<_> = config.templates.keys().map(String::as_str).collect();
