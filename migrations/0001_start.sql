@@ -133,3 +133,10 @@ CREATE TABLE tokens (
 );
 CREATE INDEX tokens_by_holder ON tokens (holder);
 CREATE INDEX tokens_by_expiry ON tokens (expires_at);
+
+-- What interfaces have received lately, so that a repeat acts once. Too short-lived to back up.
+CREATE TABLE deliveries (
+    digest TEXT PRIMARY KEY,
+    at     BIGINT NOT NULL
+);
+CREATE INDEX deliveries_by_time ON deliveries (at);

@@ -43,6 +43,14 @@ pub(crate) fn stream_name(channel: &dyn Channel, event: &Event) -> String {
 }
 
 impl Control {
+    /// Whether no replica has been given this delivery in the last hour.
+    pub async fn is_first_delivery(&self, digest: &str) -> Result<bool> {
+        let (mut db, now) = (self.0.store.write().await?, self.now());
+        let first = db.note_delivery(digest, now, now - Span::hours(1)).await?;
+        db.commit().await?;
+        Ok(first)
+    }
+
     pub(crate) async fn notice(&self, event: Event) -> Result<Notice> {
         let mut db = self.read().await?;
         let lease = match &event.lease_id {

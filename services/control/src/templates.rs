@@ -65,6 +65,16 @@ impl Control {
         Ok(views)
     }
 
+    /// The names of the templates that the actor can take a lease on.
+    pub fn template_names(&self, actor: &Actor) -> Vec<String> {
+        self.settings()
+            .templates
+            .iter()
+            .filter(|(name, template)| is_offered(actor, name, template))
+            .map(|(name, _)| name.clone())
+            .collect()
+    }
+
     /// What a template allows and forbids, in plain words and as the cloud is told.
     pub fn guardrails(&self, actor: &Actor, template: &str) -> Result<Guardrails> {
         let (name, template) = self.visible_template(actor, template)?;
@@ -81,10 +91,10 @@ impl Control {
     }
 
     fn visible_template(&self, actor: &Actor, typed: &str) -> Result<(&str, &Template)> {
-        let offered = |(name, template): &(&str, &Template)| {
-            actor.may_use(name) && actor.teams.iter().any(|team| template.is_open_to(team))
-        };
-        let found = self.template_named("template", typed).ok().filter(|found| actor.admin || offered(found));
+        let found = self
+            .template_named("template", typed)
+            .ok()
+            .filter(|(name, template)| actor.admin || is_offered(actor, name, template));
         found.ok_or_else(|| Error::NotFound("There is no such template for your teams.".into()))
     }
 
@@ -101,6 +111,10 @@ impl Control {
         self.cloud(cloud)
             .map_or("sandbox".into(), |cloud| format!("{} {}", cloud.profile().label, cloud.profile().noun))
     }
+}
+
+fn is_offered(actor: &Actor, name: &str, template: &Template) -> bool {
+    actor.may_use(name) && actor.teams.iter().any(|team| template.is_open_to(team))
 }
 
 fn look_up<'a, T>(

@@ -45,6 +45,7 @@ pub struct Config {
     pub aws: Option<sandlot_aws::Config>,
     pub gcp: Option<sandlot_gcp::Config>,
     pub oidc: Option<sandlot_web::OidcConfig>,
+    pub slack: Option<sandlot_slack::Config>,
     pub mail: Option<MailConfig>,
     #[serde(default)]
     pub webhooks: BTreeMap<String, WebhookConfig>,
@@ -155,6 +156,7 @@ impl Config {
             return Err(Invalid::new(format!("templates.{name}.cloud"), problem));
         }
         self.oidc.iter().try_for_each(|oidc| oidc.validate().map_err(|invalid| invalid.under("oidc")))?;
+        self.slack.clone().map(sandlot_slack::Config::tidied).transpose()?;
         self.settings().validate()
     }
 }

@@ -110,6 +110,11 @@ async fn check_channels(config: &Config) -> Vec<Check> {
             Err(why) => Check::fail("mail", why, "check mail.server, mail.username and SANDLOT_MAIL_PASSWORD"),
         },
     });
+    match config.slack.as_ref().map(sandlot_slack::Slack::new) {
+        Some(Ok(slack)) => checks.push(slack.diagnose().await),
+        Some(Err(invalid)) => checks.push(Check::fail("Slack", format!("{} is wrong", invalid.field), invalid.problem)),
+        None => {}
+    }
     checks.extend(config.webhooks.iter().map(|(name, webhook)| match Webhook::new(name, webhook) {
         Ok(_) => Check::pass(format!("webhook {name}"), "its address and secret are well formed; nothing was sent"),
         Err(invalid) => Check::fail(format!("webhook {name}"), format!("{} is wrong", invalid.field), invalid.problem),

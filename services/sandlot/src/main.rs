@@ -55,6 +55,9 @@ enum Command {
     Token(tokens::TokenCommand),
     /// Print a link that signs somebody in once, within 15 minutes
     LoginLink(tokens::LoginLinkArgs),
+    /// Set up the Slack app
+    #[command(subcommand)]
+    Slack(setup::SlackCommand),
     /// Write the whole database to a new file, while sandlot runs
     Backup { file: PathBuf },
     /// Fill an empty database from a backup
@@ -81,6 +84,7 @@ async fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     match cli.command {
         Command::Init(args) => setup::init(&cli.config, args),
         Command::Config(command) => setup::config(&cli.config, command).await,
+        Command::Slack(command) => setup::slack(&cli.config, command),
         Command::Doctor { json } => doctor::run(config()?, json).await,
         Command::Backup { file } => backup::back_up(config()?, &file).await,
         Command::Restore(args) => backup::restore(config()?, args).await,

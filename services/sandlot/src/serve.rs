@@ -4,8 +4,10 @@ use std::{net::SocketAddr, process::ExitCode, time::Duration};
 
 use anyhow::Context;
 use axum::serve::ListenerExt;
+use futures::future::OptionFuture;
 use sandlot_control::Actor;
 use sandlot_core::SandboxState;
+use sandlot_slack::App;
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
@@ -18,11 +20,11 @@ use crate::{config::Config, metrics::Metrics, wiring};
 const DRAIN: Duration = Duration::from_secs(10);
 
 pub async fn serve(config: Config) -> anyhow::Result<ExitCode> {
-    let control = wiring::control(&config).await?;
+    let (control, slack) = wiring::service(&config).await?;
     let router =
         sandlot_web::router(control.clone(), config.oidc.clone()).map_err(|invalid| config.refusal(invalid))?;
     let listener = bind(&config, "listen", config.listen).await?.tap_io(|connection| _ = connection.set_nodelay(true));
-    let (stop, mut router) = (stop_on_signal()?, router);
+    let (stop, mut router) = (stop_on_signal()?, router.merge(slack.as_ref().map(App::router).unwrap_or_default()));
     if let Some(address) = config.metrics_listen {
         let metrics = Metrics::new(control.clone());
         router = metrics.time(router);
@@ -31,13 +33,14 @@ pub async fn serve(config: Config) -> anyhow::Result<ExitCode> {
     tracing::info!(url = control.settings().public_url, "serving");
 
     let serving = axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>());
-    let serving = async {
+    let slack = OptionFuture::from(slack.as_ref().map(|slack| slack.run(stop.clone())));
+    let answering = async {
         tokio::select! {
-            served = serving.with_graceful_shutdown(stop.clone().cancelled_owned()) => served,
+            (served, _) = async { tokio::join!(serving.with_graceful_shutdown(stop.clone().cancelled_owned()), slack) } => served,
             () = async { stop.cancelled().await; tokio::time::sleep(DRAIN).await } => Ok(()),
         }
     };
-    let (served, ()) = tokio::join!(serving, control.reconcile(stop.clone()));
+    let (served, ()) = tokio::join!(answering, control.reconcile(stop.clone()));
     served?;
     tracing::info!("stopped");
     Ok(ExitCode::SUCCESS)
@@ -50,7 +53,7 @@ async fn bind(config: &Config, key: &str, address: SocketAddr) -> anyhow::Result
 
 /// One pass for a scheduler. It fails while anything needs an admin.
 pub async fn reap_once(config: Config) -> anyhow::Result<ExitCode> {
-    let control = wiring::control(&config).await?;
+    let (control, _) = wiring::service(&config).await?;
     control.reconcile_until_idle(Duration::from_secs(5)).await?;
     let health = control.health(&Actor::operator()).await?;
     let stuck = health.stuck.iter().map(|lease| format!("lease {} is stuck: {}", lease.id, lease.status));
@@ -74,6 +77,8 @@ pub async fn reap_once(config: Config) -> anyhow::Result<ExitCode> {
 
 fn stop_on_signal() -> std::io::Result<CancellationToken> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // Handled, so that a write past a limit on file size is an error like a full disk, and not the end of the process.
+    drop(signal(SignalKind::from_raw(nix::libc::SIGXFSZ))?);
     let stop = CancellationToken::new();
     let guard = stop.clone().drop_guard();
     tokio::spawn(async move {

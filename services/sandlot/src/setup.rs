@@ -31,6 +31,29 @@ pub enum ConfigCommand {
     Schema,
 }
 
+#[derive(Subcommand)]
+pub enum SlackCommand {
+    /// Print the manifest to create the Slack app from
+    Manifest {
+        /// For an installation with no public address
+        #[arg(long)]
+        socket_mode: bool,
+    },
+}
+
+pub fn slack(file: &Path, SlackCommand::Manifest { socket_mode }: SlackCommand) -> anyhow::Result<ExitCode> {
+    let config = if socket_mode { None } else { Some(Config::load(file)?) };
+    let over_http = config.filter(|config| !config.slack.as_ref().is_some_and(|slack| slack.socket_mode));
+    let url = over_http.map(|config| config.settings().public_url);
+    anyhow::ensure!(
+        url.as_ref().is_none_or(|url| url.starts_with("https:")),
+        "{}: public_url: Slack calls only https addresses; set one, or use --socket-mode",
+        file.display()
+    );
+    println!("{:#}", sandlot_slack::manifest(url.as_deref()));
+    Ok(ExitCode::SUCCESS)
+}
+
 pub fn init(file: &Path, args: InitArgs) -> anyhow::Result<ExitCode> {
     let clouds =
         [(CloudName::Aws, include_str!("starter/aws.toml")), (CloudName::Gcp, include_str!("starter/gcp.toml"))];

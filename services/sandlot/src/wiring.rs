@@ -6,6 +6,7 @@ use anyhow::Context as _;
 use sandlot_control::{Channel, Control};
 use sandlot_core::{Cloud, Invalid, SystemClock, cloud::Context};
 use sandlot_notify::{Mail, Webhook};
+use sandlot_slack::{App, News, Slack};
 use sandlot_store::Store;
 use secrecy::{ExposeSecret, SecretString};
 
@@ -57,8 +58,11 @@ pub async fn clouds(config: &Config, store: &Store) -> anyhow::Result<Vec<Arc<dy
     built.await.map_err(|invalid| config.refusal(invalid))
 }
 
-fn channels(config: &Config) -> Result<Vec<Arc<dyn Channel>>, Invalid> {
+fn channels(config: &Config, slack: Option<Arc<Slack>>) -> Result<Vec<Arc<dyn Channel>>, Invalid> {
     let mut channels: Vec<Arc<dyn Channel>> = Vec::new();
+    if let Some(slack) = slack {
+        channels.push(Arc::new(News(slack)));
+    }
     if let Some(mail) = &config.mail {
         channels.push(Arc::new(Mail::new(mail)?));
     }
@@ -69,13 +73,15 @@ fn channels(config: &Config) -> Result<Vec<Arc<dyn Channel>>, Invalid> {
 }
 
 /// Everything: for serving and reconciling.
-pub async fn control(config: &Config) -> anyhow::Result<Control> {
-    let channels = channels(config).map_err(|invalid| config.refusal(invalid))?;
+pub async fn service(config: &Config) -> anyhow::Result<(Control, Option<App>)> {
+    let slack =
+        config.slack.as_ref().map(Slack::new).transpose().map_err(|invalid| config.refusal(invalid))?.map(Arc::new);
+    let channels = channels(config, slack.clone()).map_err(|invalid| config.refusal(invalid))?;
     let store = open_store(config).await?;
     let control =
         Control::new(config.settings(), store.clone(), Arc::new(SystemClock), clouds(config, &store).await?, channels);
     control.check_clouds_are_configured().await.with_context(|| config.file.display().to_string())?;
-    Ok(control)
+    Ok((control.clone(), slack.map(|slack| App::new(slack, control))))
 }
 
 /// For commands that touch only the database, and so need no cloud credentials and no secrets.

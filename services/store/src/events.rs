@@ -67,6 +67,15 @@ impl Writer {
         self.run(sql, args).await.map(drop)
     }
 
+    /// False where it was noted before. Forgets those from before `since`.
+    pub async fn note_delivery(&mut self, digest: &str, now: Timestamp, since: Timestamp) -> Result<bool> {
+        self.run("DELETE FROM deliveries WHERE at < $1", args![since]).await?;
+        Ok(self
+            .run("INSERT INTO deliveries (digest, at) VALUES ($1, $2) ON CONFLICT DO NOTHING", args![digest, now])
+            .await?
+            == 1)
+    }
+
     pub async fn add_to_outbox(&mut self, stream: &str, event: &Event) -> Result<()> {
         self.run("INSERT INTO outbox (stream, event_number) VALUES ($1, $2)", args![stream, event.number])
             .await

@@ -1,5 +1,7 @@
 //! Emptying the outbox.
 
+use sandlot_core::Span;
+
 use super::worker::{Next, Worker};
 use crate::{Error, Result, Undelivered};
 
@@ -8,12 +10,16 @@ impl Worker {
         let (stream, _turn) = (self.subject(), self.control.0.signals.deliveries.acquire().await);
         let name = stream.split(' ').next().unwrap_or_default();
         let channel = self.control.0.channels.iter().find(|channel| channel.name() == name);
-        // A process without the channel, such as a reaper that has no secrets, leaves its messages to one that has it.
-        let Some(channel) = channel else { return Ok(self.after(sandlot_core::Span::minutes(1))) };
         loop {
             let Some(event) = self.control.read().await?.next_in_outbox(stream).await? else { return Ok(None) };
             let notice = self.control.notice(event).await?;
-            match channel.deliver(&self.control, &notice).await {
+            let outcome = match channel {
+                Some(channel) => channel.deliver(&self.control, &notice).await,
+                // During a change of configuration, another replica may have it.
+                None if self.now() < notice.event.at + Span::days(1) => return Ok(self.after(Span::minutes(1))),
+                None => Err(Undelivered::Never(format!("{name} is no longer configured"))),
+            };
+            match outcome {
                 Ok(()) => {}
                 Err(Undelivered::Never(why)) => {
                     tracing::error!(why, event = notice.event.number, "a message cannot be delivered")

@@ -1,0 +1,133 @@
+//! Slack's Web API, where most failures are an HTTP 200 with `ok: false`.
+
+use std::time::Duration;
+
+use reqwest::{RequestBuilder, StatusCode, header};
+use sandlot_core::{Invalid, Span};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
+use url::Url;
+
+use crate::config::is_private;
+
+/// Refusals that are Slack's trouble or the installation's, and so may pass. Any other is about the message.
+const PASSING: [&str; 14] = [
+    "ratelimited",
+    "rate_limited",
+    "internal_error",
+    "fatal_error",
+    "service_unavailable",
+    "request_timeout",
+    "invalid_auth",
+    "not_authed",
+    "account_inactive",
+    "token_revoked",
+    "token_expired",
+    "missing_scope",
+    "team_added_to_org",
+    "org_login_required",
+];
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ApiError {
+    #[error("Slack is unavailable: {why}")]
+    Unavailable { why: String, retry_after: Option<Span> },
+    #[error("Slack refused: {0}")]
+    Refused(String),
+}
+
+impl From<reqwest::Error> for ApiError {
+    /// A response URL is a secret, so no address goes into an error.
+    fn from(error: reqwest::Error) -> Self {
+        Self::Unavailable { why: error.without_url().to_string(), retry_after: None }
+    }
+}
+
+pub(crate) type Result<T> = std::result::Result<T, ApiError>;
+
+pub(crate) struct Api {
+    pub client: reqwest::Client,
+    base: String,
+    token: SecretString,
+}
+
+impl Api {
+    pub fn new(base: &Url, token: SecretString) -> std::result::Result<Self, Invalid> {
+        // HTTP/1 only, as Socket Mode upgrades one of this client's connections.
+        let client = reqwest::Client::builder().http1_only().redirect(reqwest::redirect::Policy::none()).build();
+        let client = client.map_err(|error| Invalid::new("slack", error.to_string()))?;
+        Ok(Self { client, base: base.as_str().trim_end_matches('/').into(), token })
+    }
+
+    pub async fn call(&self, method: &str, arguments: &Value) -> Result<Value> {
+        let request = self.post(method, &self.token).header(header::CONTENT_TYPE, "application/json; charset=utf-8");
+        Ok(send(request.body(arguments.to_string())).await?.0)
+    }
+
+    /// Methods that only read take a form, and no JSON.
+    pub async fn look_up(&self, method: &str, name: &str, value: &str) -> Result<Value> {
+        Ok(send(self.post(method, &self.token).form(&[(name, value)])).await?.0)
+    }
+
+    /// Who the bot is, and its scopes.
+    pub async fn whoami(&self) -> Result<(Value, String)> {
+        let (answer, headers) = send(self.post("auth.test", &self.token)).await?;
+        Ok((answer, headers.get("x-oauth-scopes").and_then(|scopes| scopes.to_str().ok()).unwrap_or_default().into()))
+    }
+
+    pub async fn socket_url(&self, app_token: &SecretString) -> Result<Url> {
+        private_url(send(self.post("apps.connections.open", app_token)).await?.0["url"].as_str().unwrap_or_default())
+    }
+
+    /// A response URL takes five messages in half an hour.
+    pub async fn respond(&self, response_url: &str, message: &Value) -> Result<()> {
+        let reply =
+            self.client.post(private_url(response_url)?).json(message).timeout(Duration::from_secs(10)).send().await?;
+        let (status, body) = (reply.status(), reply.json::<Value>().await.unwrap_or_default());
+        if status.is_success() && body["ok"] != false {
+            Ok(())
+        } else {
+            Err(ApiError::Refused(format!("{status} {}", body["error"])))
+        }
+    }
+
+    fn post(&self, method: &str, token: &SecretString) -> RequestBuilder {
+        self.client
+            .post(format!("{}/{method}", self.base))
+            .bearer_auth(token.expose_secret())
+            .timeout(Duration::from_secs(10))
+    }
+}
+
+fn private_url(text: &str) -> Result<Url> {
+    Url::parse(text).ok().filter(is_private).ok_or_else(|| ApiError::Refused("it gave no https address".into()))
+}
+
+async fn send(request: RequestBuilder) -> Result<(Value, header::HeaderMap)> {
+    let reply = request.send().await?;
+    let headers = reply.headers().clone();
+    let retry_after =
+        headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok()).map(Span::seconds);
+    if reply.status() != StatusCode::OK {
+        return Err(ApiError::Unavailable { why: reply.status().to_string(), retry_after });
+    }
+    let answer: Value = reply.json().await?;
+    match answer["error"].as_str().unwrap_or("an answer that is not ok") {
+        _ if answer["ok"] == true => Ok((answer, headers)),
+        error if PASSING.contains(&error) => Err(ApiError::Unavailable { why: error.into(), retry_after }),
+        error => Err(ApiError::Refused(error.into())),
+    }
+}
+
+/// Tries a few times, for somebody who is waiting on the answer.
+pub(crate) async fn patiently<T, F: Future<Output = Result<T>>>(call: impl Fn() -> F) -> Result<T> {
+    for pause in [1, 2, 4, 8, 16].map(Span::seconds) {
+        match call().await {
+            Err(ApiError::Unavailable { retry_after, .. }) => {
+                tokio::time::sleep(retry_after.unwrap_or(pause).min(Span::minutes(2)).into()).await
+            }
+            outcome => return outcome,
+        }
+    }
+    call().await
+}

@@ -1,0 +1,129 @@
+//! `/sandlot`, and the App Home tab.
+
+use sandlot_control::{Actor, LeaseQuery};
+use sandlot_core::view::{LeaseView, Page};
+use serde_json::json;
+
+use crate::{
+    App,
+    blocks::{Message, actions, button, card, cards, consequence, link, marked_up, plain, say, section, styled},
+    dispatch::{Delivery, Result},
+    typing::{Command, parse},
+};
+
+/// With six blocks a card, these stay inside a message's 50 blocks and a view's 100.
+const IN_A_MESSAGE: usize = 8;
+const AT_HOME: usize = 16;
+
+const HELP: &str = "*Borrow a sandbox*
+`/sandlot`  opens a form
+`/sandlot new TEMPLATE 2h $20 what it is for`  skips it. Add `team:NAME` if you have several
+*Use it*
+`/sandlot list`  shows your leases
+`/sandlot status`  shows one
+`/sandlot open`  gives the link into its console
+`/sandlot extend 2h $50`  adds time, sets a higher budget, or both
+`/sandlot end`  ends it, after asking
+Add a lease's id where you have more than one.";
+
+impl App {
+    pub(crate) async fn command(&self, delivery: &Delivery) -> Result<Option<Message>> {
+        // The trigger that opens a form lasts 3 seconds, so that comes before any look-up.
+        if parse(delivery.text("/text"), &[], &[]) == Ok(Command::Form) {
+            return self.open_request_form(delivery).await.map(|()| None);
+        }
+        let (actor, control) = (self.actor(&delivery.user).await?, &self.control);
+        let templates = control.template_names(&actor);
+        Ok(Some(match parse(delivery.text("/text"), &actor.whoami().teams, &templates)? {
+            Command::Form | Command::Help => {
+                let offer = section(&format!(
+                    "Your templates: {}.",
+                    if templates.is_empty() { "none yet".into() } else { templates.join(", ") }
+                ));
+                Message::new("How to use /sandlot", vec![marked_up(HELP), offer])
+            }
+            Command::List => match self.own_leases(&actor).await? {
+                Page { items, .. } if items.is_empty() => say("You have no open lease. /sandlot asks for one."),
+                Page { items, next } => Message::new(
+                    "Your leases",
+                    cards(&items, next.is_some(), IN_A_MESSAGE, &control.settings().public_url),
+                ),
+            },
+            Command::New(request) => {
+                let lease = control.request(&actor, request, None).await?;
+                let terms = format!("{} for {} with {}", lease.template, lease.duration.in_words(), lease.budget);
+                say(&format!(
+                    "You asked for {terms}. {} A direct message from sandlot follows the lease, {}.",
+                    lease.status, lease.id
+                ))
+            }
+            Command::Status(id) => card(&self.meant(&actor, id).await?),
+            Command::Open(id) => match self.meant(&actor, id).await? {
+                lease if lease.can.enter => {
+                    let (text, url) = (
+                        format!("This signs you in to sandlot, and from there to the {}.", lease.sandbox_kind),
+                        format!("{}/console", lease.url),
+                    );
+                    Message::new(
+                        &text,
+                        vec![section(&text), actions(vec![styled("primary", link("Open console", "open", &url))])],
+                    )
+                }
+                lease => card(&lease),
+            },
+            Command::Extend(id, change) => {
+                card(&control.extend(&actor, &self.meant(&actor, id).await?.id, change, None).await?)
+            }
+            Command::End(id) => match self.meant(&actor, id).await? {
+                lease if lease.can.end => {
+                    let question = format!("End {} ({})? {}", lease.template, lease.id, consequence(&lease));
+                    let answers = vec![
+                        styled("danger", button("End it", "end", &lease.id)),
+                        button("Keep it", "keep", &lease.id),
+                    ];
+                    Message::new(&question, vec![section(&question), actions(answers)])
+                }
+                lease => card(&lease),
+            },
+        }))
+    }
+
+    pub(crate) async fn show_home(&self, user: &str) -> Result<()> {
+        let mut blocks = vec![json!({"type": "header", "text": plain("Your sandboxes", 150)})];
+        match self.actor(user).await {
+            Ok(actor) => {
+                let Page { items, next } = self.own_leases(&actor).await?;
+                blocks.push(actions(vec![styled("primary", button("New sandbox", "new", "new"))]));
+                blocks.extend(items.is_empty().then(|| section("You have no open lease.")));
+                blocks.extend(cards(&items, next.is_some(), AT_HOME, &self.control.settings().public_url));
+            }
+            Err(refusal) => blocks.push(section(&refusal.to_string())),
+        }
+        self.slack
+            .api
+            .call("views.publish", &json!({"user_id": user, "view": {"type": "home", "blocks": blocks}}))
+            .await?;
+        Ok(())
+    }
+
+    async fn own_leases(&self, actor: &Actor) -> Result<Page<LeaseView>> {
+        Ok(self.control.leases(actor, LeaseQuery { mine: true, open: Some(true), ..Default::default() }).await?)
+    }
+
+    /// The lease that was named or, if none was, the person's only one.
+    async fn meant(&self, actor: &Actor, id: Option<String>) -> Result<LeaseView> {
+        if let Some(id) = id {
+            return Ok(self.control.lease(actor, &id).await?);
+        }
+        let mut leases = self.own_leases(actor).await?.items;
+        if leases.iter().any(|lease| lease.stop.is_none()) {
+            leases.retain(|lease| lease.stop.is_none());
+        }
+        let names: Vec<String> = leases.iter().map(|lease| format!("{} ({})", lease.id, lease.template)).collect();
+        match leases.pop() {
+            Some(only) if leases.is_empty() => Ok(only),
+            Some(_) => Err(format!("You have several leases, so add the id of one: {}.", names.join(", ")).into()),
+            None => Err("You have no open lease. /sandlot asks for one.".to_owned().into()),
+        }
+    }
+}

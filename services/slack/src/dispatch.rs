@@ -1,0 +1,170 @@
+//! What every delivery goes through, whichever way it came: the workspace check, acting once, and the acknowledgement.
+
+use std::time::Duration;
+
+use sandlot_control::Actor;
+use sandlot_core::Via;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use tokio::sync::oneshot;
+
+use crate::{
+    App,
+    api::{ApiError, patiently},
+    blocks::{Message, say},
+};
+
+/// A form's errors must be in the acknowledgement, which Slack wants within 3 seconds.
+const FORM_PATIENCE: Duration = Duration::from_secs(2);
+/// Beyond this many deliveries in hand, as in a long outage, more are turned away.
+const MAX_IN_HAND: usize = 4_096;
+const OUTSIDER: &str = "sandlot serves only people of its own workspace whose address Slack has confirmed.";
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Kind {
+    Command,
+    Interaction,
+    Event,
+}
+
+/// Why a delivery was not carried out, in words for whoever sent it.
+pub(crate) struct Refusal {
+    pub field: Option<String>,
+    pub why: String,
+}
+
+pub(crate) type Result<T> = std::result::Result<T, Refusal>;
+
+impl From<String> for Refusal {
+    fn from(why: String) -> Self {
+        Self { field: None, why }
+    }
+}
+
+impl From<sandlot_control::Error> for Refusal {
+    fn from(error: sandlot_control::Error) -> Self {
+        match error {
+            sandlot_control::Error::Invalid(invalid) => invalid.into(),
+            error => error.for_caller().into(),
+        }
+    }
+}
+
+impl From<sandlot_core::Invalid> for Refusal {
+    fn from(invalid: sandlot_core::Invalid) -> Self {
+        Self { field: Some(invalid.field), why: invalid.problem }
+    }
+}
+
+impl From<ApiError> for Refusal {
+    fn from(error: ApiError) -> Self {
+        tracing::warn!(%error, "a call to Slack failed");
+        format!("{error}. Try again in a moment.").into()
+    }
+}
+
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.field {
+            Some(field) => {
+                write!(f, "Check the {field}: {}{}", self.why, if self.why.ends_with('?') { "" } else { "." })
+            }
+            None => f.write_str(&self.why),
+        }
+    }
+}
+
+/// A delivery, and who sent it.
+pub(crate) struct Delivery {
+    pub user: String,
+    pub payload: Value,
+}
+
+impl Delivery {
+    /// The text at a JSON pointer, or nothing.
+    pub fn text(&self, pointer: &str) -> &str {
+        self.payload.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+    }
+}
+
+impl App {
+    /// Gives the acknowledgement's body, if it has one. It waits on neither Slack nor a cloud.
+    pub(crate) async fn receive(&self, kind: Kind, payload: Value) -> Option<Value> {
+        if payload["type"] == "url_verification" {
+            return Some(json!({"challenge": payload["challenge"]}));
+        }
+        // In a shared channel, `team` is where the app is installed, and only `user` says where the clicker is from.
+        let (user, workspace) = match kind {
+            Kind::Command => (&payload["user_id"], &payload["team_id"]),
+            Kind::Interaction => (&payload["user"]["id"], &payload["user"]["team_id"]),
+            Kind::Event => (&payload["event"]["user"], &payload["team_id"]),
+        };
+        let (user, ours) = (user.as_str()?.to_owned(), *workspace == *self.slack.config.team_id);
+        let refusal = match () {
+            _ if !ours => Some(OUTSIDER),
+            _ if self.slack.work.len() > MAX_IN_HAND => Some("sandlot is busy. Try again in a moment."),
+            _ => None,
+        };
+        if let Some(why) = refusal {
+            return (kind == Kind::Command).then(|| say(why).ephemeral());
+        }
+
+        let (is_form, (errors_to, mut errors)) = (payload["type"] == "view_submission", oneshot::channel());
+        let app = self.clone();
+        self.slack
+            .work
+            .spawn(async move { app.carry_out(kind, Delivery { user, payload }, is_form.then_some(errors_to)).await });
+        if !is_form {
+            return None;
+        }
+        let in_time = tokio::time::timeout(FORM_PATIENCE, &mut errors).await;
+        errors.close();
+        in_time.ok().and_then(|sent| sent.ok()).or_else(|| errors.try_recv().ok())
+    }
+
+    async fn carry_out(&self, kind: Kind, delivery: Delivery, form: Option<oneshot::Sender<Value>>) {
+        let outcome = async {
+            // Every real delivery has a trigger or an event id of its own, so an equal one is a repeat.
+            if !self.control.is_first_delivery(&hex::encode(Sha256::digest(delivery.payload.to_string()))).await? {
+                return Ok(None);
+            }
+            match kind {
+                Kind::Command => self.command(&delivery).await,
+                Kind::Interaction if form.is_some() => self.submit(&delivery).await.map(|()| None),
+                Kind::Interaction => self.click(&delivery).await,
+                Kind::Event if delivery.text("/event/tab") == "home" => {
+                    self.show_home(&delivery.user).await.map(|()| None)
+                }
+                Kind::Event => Ok(None),
+            }
+        };
+        let reply = match outcome.await {
+            Ok(reply) => reply,
+            Err(_) if kind == Kind::Event => None,
+            // A form that has closed by now cannot show the error, so it comes as a message.
+            Err(refusal) => match form.map(|form| form.send(crate::forms::errors(&delivery, &refusal))) {
+                Some(Ok(())) => None,
+                _ => Some(say(&refusal.to_string())),
+            },
+        };
+        if let Some(reply) = reply
+            && let Err(error) = self.reply(&delivery, reply).await
+        {
+            tracing::warn!(%error, "an answer could not be sent to Slack");
+        }
+    }
+
+    /// Only the sender sees it: where they typed or clicked or, if that address is spent, as a direct message.
+    async fn reply(&self, delivery: &Delivery, message: Message) -> crate::api::Result<()> {
+        if self.slack.api.respond(delivery.text("/response_url"), &message.ephemeral()).await.is_err() {
+            let direct = message.to(&delivery.user);
+            patiently(|| self.slack.api.call("chat.postMessage", &direct)).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn actor(&self, user: &str) -> Result<Actor> {
+        let email = self.slack.address_of(user).await?.ok_or_else(|| OUTSIDER.to_owned())?;
+        Ok(self.control.actor_for(&email, Via::Slack).await?)
+    }
+}

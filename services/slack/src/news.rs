@@ -1,0 +1,236 @@
+//! What sandlot says unasked: each lease's own message, warnings, approval requests and alerts.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use sandlot_control::{Channel, Control, Notice, Undelivered};
+use sandlot_core::{
+    Email, Event, EventKind, Span, Via,
+    cloud::{CloudError, Notebook},
+    view::LeaseView,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    App, Slack,
+    api::ApiError,
+    blocks::{Message, approval, bulletin, card, decided},
+};
+
+/// What has been posted about one lease, or about none.
+#[derive(Default, Serialize, Deserialize)]
+struct Thread {
+    /// The lease's own message, and whose it is.
+    card: Option<(String, Posted)>,
+    /// Approval requests that still show buttons, and what they ask.
+    open: Vec<(String, Posted)>,
+    /// The event being delivered, and who has it already, so that a retry tells nobody twice.
+    event: i64,
+    told: Vec<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Posted {
+    channel: String,
+    ts: String,
+}
+
+struct Later(Undelivered);
+
+type Result<T> = std::result::Result<T, Later>;
+
+impl From<ApiError> for Later {
+    fn from(error: ApiError) -> Self {
+        Self(match error {
+            ApiError::Unavailable { retry_after, .. } => {
+                Undelivered::Later { why: error.to_string(), after: retry_after }
+            }
+            ApiError::Refused(_) => Undelivered::Never(error.to_string()),
+        })
+    }
+}
+
+impl From<CloudError> for Later {
+    fn from(error: CloudError) -> Self {
+        Self(Undelivered::Later { why: error.to_string(), after: None })
+    }
+}
+
+/// The channel that carries news to Slack.
+pub struct News(pub Arc<Slack>);
+
+#[async_trait]
+impl Channel for News {
+    fn name(&self) -> &str {
+        "slack"
+    }
+
+    fn wants(&self, event: &Event) -> bool {
+        let unseen =
+            matches!(event.kind, EventKind::AccessGiven | EventKind::ReadOnlyAccessGiven | EventKind::DriftRepaired);
+        event.kind.is_alert() || (event.lease_id.is_some() && !unseen)
+    }
+
+    async fn deliver(&self, control: &Control, notice: &Notice) -> std::result::Result<(), Undelivered> {
+        let (notes, key) = (control.notebook("slack"), notice.event.lease_id.as_deref().unwrap_or("alerts"));
+        let delivered = async {
+            let mut thread: Thread = notes.get(key).await?.unwrap_or_default();
+            if thread.event != notice.event.number {
+                (thread.event, thread.told) = (notice.event.number, Vec::new());
+            }
+            Courier { app: App::new(self.0.clone(), control.clone()), notice, notes, key, thread }.deliver().await
+        };
+        delivered.await.map_err(|Later(undelivered)| undelivered)
+    }
+}
+
+struct Courier<'a> {
+    app: App,
+    notice: &'a Notice,
+    notes: Arc<dyn Notebook>,
+    key: &'a str,
+    thread: Thread,
+}
+
+impl Courier<'_> {
+    async fn deliver(mut self) -> Result<()> {
+        let Notice { event, title, url, lease, .. } = self.notice;
+        if event.kind.is_alert() {
+            let channel = self.app.slack.config.admin_channel.clone();
+            self.announce(channel, &bulletin(title, &event.detail, None, url), None).await?;
+        }
+        let Some(lease) = lease else { return Ok(()) };
+        self.follow_approvals(lease).await?;
+
+        let Ok(owner) = lease.owner.parse::<Email>() else { return Ok(()) };
+        let Some((user, seen)) = self.as_seen_by(&owner, lease).await? else { return Ok(()) };
+        // A program's leases are many, so whoever answers for it hears only of trouble.
+        let by_a_person = lease.requester.parse::<Email>().is_ok();
+        if by_a_person {
+            self.update_card(&user, &seen).await?;
+        }
+        // Updating a message notifies nobody, so what cannot wait gets one of its own.
+        let urgent = match event.kind {
+            EventKind::BudgetWarning
+            | EventKind::Frozen
+            | EventKind::Rejected
+            | EventKind::Lapsed
+            | EventKind::Failed => true,
+            EventKind::ExpiringSoon => by_a_person,
+            EventKind::Ready => by_a_person && lease.created_at + Span::minutes(1) < event.at,
+            _ => false,
+        };
+        if urgent {
+            self.post_once(&user, &bulletin(title, &event.detail, Some(&seen), url), None).await?;
+        }
+        Ok(())
+    }
+
+    /// The owner's Slack id and their own view of the lease, unless they are not in Slack or have left the team.
+    async fn as_seen_by(&self, owner: &Email, lease: &LeaseView) -> Result<Option<(String, LeaseView)>> {
+        let Some(user) = self.app.slack.user_of(owner).await? else { return Ok(None) };
+        let control = &self.app.control;
+        match async { control.lease(&control.actor_for(owner, Via::Slack).await?, &lease.id).await }.await {
+            Ok(seen) => Ok(Some((user, seen))),
+            Err(sandlot_control::Error::NotFound(_)) => Ok(None),
+            Err(error) => Err(CloudError::Transient(error.for_caller()).into()),
+        }
+    }
+
+    async fn update_card(&mut self, user: &str, lease: &LeaseView) -> Result<()> {
+        let message = card(lease);
+        let updated = match self.thread.card.clone() {
+            Some((owner, posted)) if owner == user => self.update(&posted, &message).await?,
+            Some((_, posted)) => {
+                self.update(
+                    &posted,
+                    &decided(lease, &lease.status, &format!("It has been handed over to {}.", lease.owner)),
+                )
+                .await?;
+                false
+            }
+            None => false,
+        };
+        if !updated {
+            self.thread.card = Some((user.into(), self.post(user, &message).await?));
+            self.save().await?;
+        }
+        // The tab is drawn afresh whenever it is opened, so a failure here loses nothing.
+        _ = self.app.show_home(user).await;
+        Ok(())
+    }
+
+    /// Shows the outcome on open requests, wherever they were decided, and posts a new one.
+    async fn follow_approvals(&mut self, lease: &LeaseView) -> Result<()> {
+        use EventKind::*;
+        let event = &self.notice.event;
+        let outcome = match event.kind {
+            ApprovalWanted if self.thread.told.is_empty() => Some("A newer request has taken its place."),
+            Approved | Rejected | Lapsed | Cancelled => Some(event.detail.as_str()),
+            Stopped | Wiping if lease.proposal.is_none() => Some("The lease is over, so there is nothing to decide."),
+            _ => None,
+        };
+        while let Some((outcome, (asked, posted))) = outcome.zip(self.thread.open.last().cloned()) {
+            self.update(&posted, &decided(lease, &asked, outcome)).await?;
+            self.thread.open.pop();
+            self.save().await?;
+        }
+        let still_open =
+            lease.proposal.as_ref().filter(|proposal| event.kind == ApprovalWanted && proposal.detail == event.detail);
+        if let Some(proposal) = still_open {
+            let channel =
+                self.app.control.settings().teams.get(&lease.team).and_then(|team| team.slack_channel.clone());
+            self.announce(channel, &approval(lease, proposal), Some(&proposal.detail)).await?;
+        }
+        Ok(())
+    }
+
+    /// To `channel` or, where there is none or the app is not in it, to each recipient.
+    async fn announce(&mut self, channel: Option<String>, message: &Message, asked: Option<&str>) -> Result<()> {
+        if let Some(channel) = channel
+            && self.post_once(channel.trim(), message, asked).await?
+        {
+            return Ok(());
+        }
+        for address in &self.notice.recipients {
+            if let Some(user) = self.app.slack.user_of(address).await? {
+                self.post_once(&user, message, asked).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// False where Slack will not take a message for that place.
+    async fn post_once(&mut self, place: &str, message: &Message, asked: Option<&str>) -> Result<bool> {
+        if self.thread.told.iter().any(|told| told == place) {
+            return Ok(true);
+        }
+        let posted = match self.post(place, message).await {
+            Err(ApiError::Refused(why)) => {
+                tracing::warn!(place, why, "Slack refused a message");
+                return Ok(false);
+            }
+            posted => posted?,
+        };
+        self.thread.told.push(place.into());
+        self.thread.open.extend(asked.map(|asked| (asked.into(), posted)));
+        self.save().await.map(|()| true)
+    }
+
+    async fn post(&self, place: &str, message: &Message) -> crate::api::Result<Posted> {
+        let answer = self.app.slack.api.call("chat.postMessage", &message.to(place)).await?;
+        Posted::deserialize(answer).map_err(|error| ApiError::Refused(error.to_string()))
+    }
+
+    /// False where the message is gone.
+    async fn update(&self, posted: &Posted, message: &Message) -> Result<bool> {
+        match self.app.slack.api.call("chat.update", &message.over(&posted.channel, &posted.ts)).await {
+            Err(ApiError::Refused(_)) => Ok(false),
+            updated => Ok(updated.map(|_| true)?),
+        }
+    }
+
+    async fn save(&self) -> Result<()> {
+        Ok(self.notes.put(self.key, &self.thread).await?)
+    }
+}
