@@ -60,7 +60,9 @@ def test_bad_bodies_are_refused(ada):
 
 
 def test_input_is_read_as_people_send_it(ada):
-    body = '\ufeff{"template": " Quick", "duration": "2 Hours", "budget": "$20.50", "purpose": "a\\r\\n\\u001b[2Jb"}\r\n'
+    body = (
+        '\ufeff{"template": " Quick", "duration": "2 Hours", "budget": "$20.50", "purpose": "a\\r\\n\\u001b[2Jb"}\r\n'
+    )
     reply = ada.post("/api/v1/leases", data=body.encode())
     lease = reply.json()
     assert (reply.status_code, reply.headers["Location"]) == (201, f"/api/v1/leases/{lease['id']}")

@@ -21,7 +21,9 @@ def starter(tmp_path):
 
 
 def test_the_starter_is_sound_fits_the_schema_and_is_never_overwritten(tmp_path, starter):
-    saved_on_windows = "\ufeff" + starter.read_text().replace("ada@example.com", " ADA@example.com").replace("\n", "\r\n")
+    saved_on_windows = "\ufeff" + starter.read_text().replace("ada@example.com", " ADA@example.com").replace(
+        "\n", "\r\n"
+    )
     schema = json.loads(sandlot(tmp_path, "config", "schema").stdout)
     jsonschema.validate(tomllib.loads(starter.read_text()), schema)
     starter.write_bytes(saved_on_windows.encode())

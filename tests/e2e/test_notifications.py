@@ -82,6 +82,7 @@ def test_every_message_outlasts_an_outage_and_a_restart(serve, aws, receiver):
     receiver.up = True
 
     with mailpit(smtp_port) as mail:
+        until("the approver is asked", 120, lambda: mail("messages")["total"], every=0.5)
         dee.act(lease, "decision", proposal=lease["proposal"]["id"], approve=True)
         lease = ada.wait(lease, "active")
         server.account(lease).bill(6)

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from harness.cleaners import assert_emptied, nuke, run, run_on
 from harness.messes import TRUST, bucket, log_group, parameter, queue
 from harness.process import SANDLOT

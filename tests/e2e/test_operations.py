@@ -56,7 +56,7 @@ def test_metrics_logs_shutdown_and_the_reaper_alone(serve, aws):
 def test_a_restored_backup_is_whole_and_harms_no_later_tenant(serve, aws, database_kind, postgres_server):
     server = serve(SMALL_POOL, organization=strict_organization(aws))
     ada = server.api()
-    early = ada.lease(purpose="ünï\u2028code \"quoted\"")
+    early = ada.lease(purpose='ünï\u2028code "quoted"')
     timeline = ada.show(early, "receipt")["timeline"]
     server.run("backup", "backup.jsonl")
     assert "exists already" in server.run("backup", "backup.jsonl", check=False).stderr

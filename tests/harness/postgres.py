@@ -35,29 +35,63 @@ def answers(url: str) -> bool:
     return True
 
 
+class Postgres:
+    """A server of its own, which can be stopped and started again."""
+
+    def __init__(self, folder: str, durable: bool) -> None:
+        self.user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
+        self.folder, port = folder, free_port()
+        self.url = f"postgres://postgres@127.0.0.1:{port}/postgres"
+        self.options = [
+            "-D",
+            "data",
+            "-h",
+            "127.0.0.1",
+            "-p",
+            str(port),
+            "-k",
+            "",
+            "-N",
+            "400",
+            *["-F"] * (not durable),
+        ]
+        if self.user:
+            shutil.chown(folder, self.user)
+        initdb = [str(programs() / "initdb"), "--no-sync", "--auth=trust", "--username=postgres", "--encoding=UTF8"]
+        subprocess.run(
+            [*initdb, "--no-locale", "data"], cwd=folder, user=self.user, check=True, stdout=subprocess.DEVNULL
+        )
+
+    def start(self) -> None:
+        command = [str(programs() / "postgres"), *self.options]
+        self.process = subprocess.Popen(command, cwd=self.folder, user=self.user, stderr=subprocess.DEVNULL)
+        until("PostgreSQL answers", 120, lambda: answers(self.url))
+
+    def crash(self) -> None:
+        """Stops with no checkpoint, so that the next start has to recover."""
+        self.process.send_signal(signal.SIGQUIT)
+        self.process.wait()
+
+
+@contextlib.contextmanager
+def own_postgres(durable: bool = False) -> Iterator[Postgres]:
+    with tempfile.TemporaryDirectory(prefix="sandlot-postgres-") as folder:
+        server = Postgres(folder, durable)
+        try:
+            server.start()
+            yield server
+        finally:
+            server.crash()
+
+
 @contextlib.contextmanager
 def postgres() -> Iterator[str]:
     """The URL of a server on which databases can be created: the one in the environment, or else a new one."""
     if VARIABLE in os.environ:
         yield os.environ[VARIABLE]
         return
-    user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
-    with tempfile.TemporaryDirectory(prefix="sandlot-postgres-") as folder:
-        if user:
-            shutil.chown(folder, user)
-        options = ["--no-sync", "--auth=trust", "--username=postgres", "--encoding=UTF8", "--no-locale", "data"]
-        subprocess.run([programs() / "initdb", *options], cwd=folder, user=user, check=True, stdout=subprocess.DEVNULL)
-        port = free_port()
-        options = ["-D", "data", "-F", "-h", "127.0.0.1", "-p", str(port), "-k", "", "-N", "400"]
-        with subprocess.Popen(
-            [programs() / "postgres", *options], cwd=folder, user=user, stderr=subprocess.DEVNULL
-        ) as server:
-            try:
-                url = f"postgres://postgres@127.0.0.1:{port}/postgres"
-                until("PostgreSQL answers", 120, lambda: answers(url))
-                yield url
-            finally:
-                server.send_signal(signal.SIGQUIT)
+    with own_postgres() as server:
+        yield server.url
 
 
 def new_database(server: str) -> str:

@@ -4,7 +4,6 @@ import json
 
 from harness.aws import Account
 from harness.messes import bucket, policy, table
-
 from leftovers import made, mess
 
 SERVICES = ["cloudformation", "dynamodb", "ecr", "route53", "s3", "ssm"]

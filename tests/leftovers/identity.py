@@ -6,9 +6,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding
+
 from harness.aws import Account
 from harness.messes import ALLOW, TRUST
-
 from leftovers import made, mess
 
 SERVICES = ["iam", "kms", "secretsmanager"]

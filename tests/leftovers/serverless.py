@@ -2,7 +2,6 @@
 
 from harness.aws import Account
 from harness.messes import ALLOW, function, role
-
 from leftovers import made, mess
 
 SERVICES = ["apigateway", "kinesis", "lambda", "logs", "sns", "sqs", "stepfunctions"]

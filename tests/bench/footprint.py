@@ -1,0 +1,48 @@
+"""The time to start, the memory at rest, and what a command adds to its request."""
+
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from harness.aws import AwsCloud
+from harness.process import SANDLOT
+from harness.sandboxes import strict_organization
+from harness.server import serving
+
+START_SECONDS, IDLE_MEGABYTES, COMMAND_SECONDS = 1.0, 50, 0.05
+
+
+def median_seconds(action: Callable[[], object], rounds: int) -> float:
+    def timed() -> float:
+        start = time.monotonic()
+        action()
+        return time.monotonic() - start
+
+    return statistics.median(timed() for _ in range(rounds))
+
+
+def resident_megabytes(pid: int) -> float:
+    return int(Path(f"/proc/{pid}/status").read_text().split("VmRSS:")[1].split()[0]) / 1024
+
+
+def run(aws: AwsCloud) -> Iterator[str]:
+    with serving(strict_organization(aws), 'aws.regions = ["us-east-1"]') as server:
+        ada = server.api()
+        lease = ada.lease()
+        ada.wait_for_pool()
+        time.sleep(10)
+        assert server.process
+        used = resident_megabytes(server.process.pid)
+        start = median_seconds(server.restart, 5)
+        time.sleep(10)
+        idle = resident_megabytes(server.process.pid)
+        env = server.env | {"SANDLOT_URL": server.url, "SANDLOT_TOKEN": ada.token}
+        command = median_seconds(lambda: subprocess.run([SANDLOT, "ls"], env=env, check=True, capture_output=True), 21)
+        added = command - median_seconds(lambda: ada.show(lease), 21)
+    yield f"answers within {start:.2f} s of starting; holds {idle:.0f} MB at rest, and {used:.0f} MB after filling its pool"
+    yield f"`sandlot ls` adds {added * 1e3:.0f} ms to its request"
+    assert start < START_SECONDS and max(idle, used) < IDLE_MEGABYTES and added < COMMAND_SECONDS, (
+        f"the targets are {START_SECONDS} s, {IDLE_MEGABYTES} MB and {COMMAND_SECONDS * 1e3:.0f} ms"
+    )
