@@ -11,7 +11,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::Url;
 
-use crate::fault::{Fault, Reply, in_full, retry};
+use crate::{
+    fault::{Fault, Reply, retry},
+    sign_in::OnFirstUse,
+};
 
 pub(crate) const RESOURCE_MANAGER: &str = "cloudresourcemanager";
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -80,7 +83,7 @@ fn root(endpoint: Option<&Url>, api: &str) -> String {
 
 impl Api {
     pub async fn new(endpoint: Option<Url>) -> Result<Self, Box<dyn std::error::Error + Send + Sync>> {
-        let credentials = google_cloud_auth::credentials::Builder::default().build()?;
+        let credentials = Credentials::from(OnFirstUse::default());
         // No client retries by itself, as only the caller knows whether a lost reply makes a repeat unsafe.
         macro_rules! client {
             ($client:ty, $api:expr) => {
@@ -121,7 +124,7 @@ impl Api {
         match self.credentials.headers(Default::default()).await {
             Ok(CacheableResource::New { data, .. }) => Ok(self.anonymous(request).headers(data)),
             Ok(CacheableResource::NotModified) => Err(Fault::new(Code::Internal, "the credentials gave no token")),
-            Err(error) => Err(Fault::new(Code::Unavailable, format!("cannot sign in: {}", in_full(&error)))),
+            Err(error) => Err(google_cloud_gax::error::Error::authentication(error).into()),
         }
     }
 

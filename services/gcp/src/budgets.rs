@@ -25,7 +25,7 @@ const API: &str = "billingbudgets";
 const PUBLISHER: &str = "serviceAccount:billing-budget-alert@system.gserviceaccount.com";
 const WRITTEN: &str = "budget";
 const TOTALS: &str = "totals";
-const TOPIC_MADE: &str = "topic";
+pub const TOPIC_MADE: &str = "topic";
 /// A pull stays open while there is no message.
 const PULL_WAIT: Duration = Duration::from_secs(5);
 const PULL_SIZE: usize = 1_000;
@@ -56,11 +56,11 @@ fn reported(message: &Value) -> Option<(&str, Money)> {
 }
 
 impl GcpCloud {
-    fn topic(&self) -> String {
+    pub(crate) fn topic(&self) -> String {
         format!("projects/{}/topics/sandlot-{}-budgets", self.config.project, self.installation)
     }
 
-    fn subscription(&self) -> String {
+    pub(crate) fn subscription(&self) -> String {
         self.topic().replace("/topics/", "/subscriptions/")
     }
 

@@ -45,7 +45,7 @@ pub(crate) fn is_running(instance: &Value) -> bool {
 impl GcpCloud {
     pub(crate) async fn aggregated(&self, id: &str, kind: &str) -> Listing {
         let request = Request::get(API, format!("compute/v1/projects/{id}/aggregated/{kind}"));
-        let pages = match self.api.pages(request.with("returnPartialSuccess", true)).await {
+        let pages = match self.api.pages(request).await {
             Ok(pages) => pages,
             Err(fault) => return Listing { items: Vec::new(), gap: Some(fault) },
         };

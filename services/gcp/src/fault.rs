@@ -114,6 +114,9 @@ impl From<Error> for Fault {
                 &serde_json::json!({"status": status.code.name(), "message": status.message, "details": status.details}),
                 None,
             ),
+            None if error.is_authentication() && !error.is_transient_and_before_rpc() => {
+                Self::new(Code::Unauthenticated, in_full(&error))
+            }
             None => Self::new(error.http_status_code().map_or(Code::Unavailable, code_of), in_full(&error)),
         }
     }

@@ -91,7 +91,7 @@ impl GcpCloud {
         })
     }
 
-    async fn child_folders(&self) -> Reply<Vec<Folder>> {
+    pub(crate) async fn child_folders(&self) -> Reply<Vec<Folder>> {
         let parent = format!("folders/{}", self.config.folder);
         list_all!(self.api.folders.list_folders().set_parent(&parent), folders).await
     }

@@ -52,10 +52,11 @@ impl GcpCloud {
 
     pub(crate) async fn stop_all(&self, site: &Site) -> Result<Vec<Finding>> {
         let Some(prepared) = Prepared::read(site).await? else { return Ok(Vec::new()) };
-        let Survey { halts, mut findings } = self.survey(&site.id, &prepared).await;
+        let Survey { halts, mut findings } = self.find_running(&site.id, &prepared).await;
         let mut stopped: Vec<Stopped> = site.notes.get(NOTE).await?.unwrap_or_default();
         // The first note stands, as a later round may see a pool half shrunk.
         let fresh: Vec<&Halt> = halts.iter().filter(|halt| !stopped.iter().any(|noted| noted.is_of(halt))).collect();
+        let scalers_are_stopping = fresh.iter().any(|halt| halt.phase == Phase::Scalers);
         if !fresh.is_empty() {
             let at = Timestamp::now();
             let note = |halt: &Halt| Stopped {
@@ -66,6 +67,7 @@ impl GcpCloud {
             };
             stopped.extend(fresh.into_iter().map(note));
             site.notes.put(NOTE, &stopped).await?;
+            site.notes.write(THAWING, Value::Null).await?;
         }
         for phase in [Phase::Scalers, Phase::Machines] {
             let due: Vec<&Halt> = halts.iter().filter(|halt| halt.phase == phase && site.notes.is_held()).collect();
@@ -73,6 +75,8 @@ impl GcpCloud {
             let outcomes: Vec<_> = stream::iter(orders).buffered(AT_ONCE).collect().await;
             for (halt, outcome) in due.into_iter().zip(outcomes) {
                 let why = match outcome {
+                    // A group refuses until its autoscaler is off.
+                    Err(fault) if fault.is_rejection() && scalers_are_stopping => continue,
                     Err(fault) if !fault.is_busy() => format!("could not be stopped. {fault}"),
                     _ if stopped.iter().any(|noted| noted.is_of(halt) && noted.is_overdue()) => {
                         format!("was first told to stop over {} ago, and is running", PATIENCE.in_words())

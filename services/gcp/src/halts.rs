@@ -51,7 +51,7 @@ impl Survey {
 }
 
 impl GcpCloud {
-    pub(crate) async fn survey(&self, id: &str, prepared: &Prepared) -> Survey {
+    pub(crate) async fn find_running(&self, id: &str, prepared: &Prepared) -> Survey {
         let mut survey = Survey::default();
         if prepared.has("compute") {
             let groups = self.listed(id, "instanceGroupManagers", &mut survey).await;
@@ -108,7 +108,10 @@ impl GcpCloud {
                 Err(fault) => survey.unlisted(compute::API, "instanceGroupManagers", &fault),
             }
         }
-        let is_sure = survey.findings.is_empty();
+        // While a listing of groups or clusters fails, what may be theirs waits for the next round.
+        let is_sure = !survey.findings.iter().any(|finding| {
+            finding.resource.id.is_empty() && ["instanceGroupManagers", "Cluster"].contains(&&*finding.resource.kind)
+        });
         for instance in &instances {
             let path = path_of(&instance["selfLink"]);
             let claims_a_group = items(&instance["metadata"]["items"]).iter().any(|item| item["key"] == "created-by");

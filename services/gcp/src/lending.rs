@@ -1,6 +1,5 @@
-//! A lease's access, from hand-over to shutting out and back.
+//! A lease's access, from hand-over on, and its return after a freeze.
 
-use futures::TryFutureExt;
 use jiff::Timestamp;
 use sandlot_core::{
     Span,
@@ -10,19 +9,10 @@ use sandlot_core::{
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
 
-use crate::{
-    GcpCloud,
-    config::deny_principal,
-    deny,
-    grants::Grants,
-    guardrails::catalog::gather_qualified,
-    identities::Identities,
-    people::{Roster, grant_error},
-    record::{LEASE_LABEL, Prepared, TEAM_LABEL, is_deleted},
-};
+use crate::{GcpCloud, deny, grants::Grants, identities::Identities, people::Roster, record::Prepared};
 
 /// The longest that Google gives without an organization policy of its own.
-const TOKEN_LIFETIME: Span = Span::hours(1);
+pub const TOKEN_LIFETIME: Span = Span::hours(1);
 /// Google counts a token's lifetime from when the request reaches it.
 const TOKEN_MARGIN: Span = Span::seconds(5);
 
@@ -34,7 +24,7 @@ fn spreading<T>(since: Option<Timestamp>) -> Progress<T> {
     )
 }
 
-pub(crate) fn console_link(id: &str) -> String {
+fn console_link(id: &str) -> String {
     format!("https://console.cloud.google.com/home/dashboard?project={id}")
 }
 
@@ -53,10 +43,9 @@ impl GcpCloud {
         }
         let prepared = Prepared::of(site).await?;
         let project = self.project(&site.id).await?;
-        self.check_usable(site, &project, Some(&loan.lease.id))?;
-        let labels = [(LEASE_LABEL, Some(loan.lease.id.as_str())), (TEAM_LABEL, Some(loan.lease.team.as_str()))];
+        self.check_usable(site, &project, Some(&loan.lease.id)).await?;
         tokio::try_join!(
-            self.label(&project, &labels).err_into(),
+            self.label_for(site, &project, &loan.lease),
             self.place(site, &project, &prepared.folder),
             self.link_billing(&site.id),
             self.keep_budget(site, loan, &prepared),
@@ -73,15 +62,23 @@ impl GcpCloud {
     pub(crate) async fn amend_lease(&self, site: &Site, loan: &Loan) -> Result<Repairs> {
         let prepared = Prepared::of(site).await?;
         let project = self.project(&site.id).await?;
-        self.check_usable(site, &project, Some(&loan.lease.id))?;
+        self.check_usable(site, &project, Some(&loan.lease.id)).await?;
+        let moved = match self.move_back(&project, &prepared.folder).await {
+            Err(mismatch @ CloudError::Mismatch(_)) => {
+                // Nobody is left in a project that has no guardrails.
+                self.grant(&site.id, &Grants::default(), |_| false).await?;
+                return Err(mismatch);
+            }
+            moved => moved,
+        };
         // Each part runs to its end, so that trouble with billing cannot keep somebody in.
-        let (access, placement, billing, budget) = tokio::join!(
+        let (access, overrides, billing, budget) = tokio::join!(
             self.let_in(site, loan, &prepared),
-            self.place(site, &project, &prepared.folder),
+            self.remove_overrides(&project.name, &site.shelf),
             self.link_billing(&site.id),
             self.keep_budget(site, loan, &prepared),
         );
-        Ok([access?.1, placement?, billing?, budget?].concat())
+        Ok([access?.1, moved?, overrides?, billing?, budget?].concat())
     }
 
     pub(crate) async fn token_for(&self, site: &Site, loan: &Loan, visitor: &Visitor) -> Result<Credentials> {
@@ -129,58 +126,11 @@ impl GcpCloud {
         Err(CloudError::Refused(problem))
     }
 
-    /// Goes by the project's id alone: it is never reused, and no mismatch should leave a tenant in.
-    pub(crate) async fn lock(&self, site: &Site, loan: Option<&Loan>) -> Result<()> {
-        let Some(prepared) = Prepared::read(site).await? else { return Ok(()) };
-        let keeps_work = loan.is_some_and(|loan| loan.lease.state.holds_work());
-        let identities = Identities::renew(site, loan, keeps_work).await?;
-        let reader = identities.reader.as_deref();
-        self.forget_grants(site).await?;
-
-        let mut spared = self.spared.clone();
-        spared.push(deny::service_agents(&prepared.name));
-        let permissions = gather_qualified(&prepared.services, |service| &service.frozen);
-        let close = async |reader: Option<(&str, Timestamp)>| {
-            let reading = reader.and_then(|(account, _)| deny_principal(&format!("serviceAccount:{account}")));
-            let spared: Vec<String> = spared.iter().cloned().chain(reading).collect();
-            let rules = [deny::rule("The lease is frozen or over", deny::EVERYONE, &spared, &permissions)];
-            let grants = reader.map(|(account, until)| Grants::for_reader(&prepared.services, account, until));
-            let grants = grants.unwrap_or_default();
-            let (denied, revoked) = tokio::join!(
-                deny::ensure(&self.api, &prepared.name, deny::SHUT_OUT, &rules),
-                self.grant(&site.id, &grants, |_| false),
-            );
-            denied.and(revoked)
-        };
-        let close_but_for_reader = async {
-            let mut outcome = Ok(());
-            if let Some((account, loan)) = reader.zip(loan) {
-                let until = loan.lease.wipe_at.unwrap_or(loan.expires_at + loan.lease.terms.grace()) + TOKEN_LIFETIME;
-                let made = self.ensure_account(site, account).await;
-                match made.and(close(Some((account, until))).await).map_err(grant_error) {
-                    Ok(_) => return Ok(()),
-                    Err(passing @ CloudError::Transient(_)) => outcome = Err(passing),
-                    Err(error) => tracing::warn!(project = site.id, %error, "cannot give read-only access"),
-                }
-            }
-            // Trouble with the reader must not leave the tenant in.
-            close(None).await?;
-            outcome
-        };
-        let (closed, disabled, deleted) = tokio::join!(
-            close_but_for_reader,
-            self.disable_accounts(site, reader),
-            self.delete_retired(site, &identities)
-        );
-        match closed.and(disabled).and(deleted) {
-            Err(CloudError::Refused(_)) if is_deleted(&self.project(&site.id).await?) => Ok(()),
-            outcome => outcome,
-        }
-    }
-
     pub(crate) async fn reopen(&self, site: &Site, loan: &Loan) -> Result<Progress<()>> {
         let prepared = Prepared::of(site).await?;
-        self.check_usable(site, &self.project(&site.id).await?, Some(&loan.lease.id))?;
+        let project = self.project(&site.id).await?;
+        self.check_usable(site, &project, Some(&loan.lease.id)).await?;
+        self.place(site, &project, &prepared.folder).await?;
         // Leavers' accounts and grants go before the deny policy does.
         let (account, _) = self.let_in(site, loan, &prepared).await?;
         self.keep_budget(site, loan, &prepared).await?;

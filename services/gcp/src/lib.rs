@@ -8,6 +8,7 @@ mod compute;
 mod config;
 mod creation;
 mod deny;
+mod diagnosis;
 mod fault;
 mod folders;
 mod freeze;
@@ -21,6 +22,8 @@ mod people;
 mod pool;
 mod prices;
 mod record;
+mod shutting;
+mod sign_in;
 mod teardown;
 
 use std::{
@@ -33,8 +36,8 @@ use jiff::civil::Date;
 use sandlot_core::{
     Cloud, Invalid, Lease,
     cloud::{
-        Bill, CloudError, Context, Credentials, Loan, Notebook, Profile, Progress, Reading, Repairs, Result, Site,
-        Tally, Visitor,
+        Bill, Check, CloudError, Context, Credentials, Loan, Notebook, Profile, Progress, Reading, Repairs, Result,
+        Sighting, Site, Tally, Visitor,
     },
     report::{Explanation, Finding, Guardrails, Handover, Inventory, Snippet, WipeReport},
 };
@@ -67,10 +70,9 @@ impl GcpCloud {
         }
         let policies: BTreeMap<_, _> = plans.iter().map(|(name, plan)| (name, &plan.policies)).collect();
         let shared = json!([config.folder, config.billing_account, config.project, policies]);
-        let api = Api::new(config.endpoint.clone()).await.map_err(|error| {
-            let remedy = "check the file that GOOGLE_APPLICATION_CREDENTIALS names";
-            Invalid::new("gcp", format!("cannot load credentials ({}); {remedy}", fault::in_full(&*error)))
-        })?;
+        let api = Api::new(config.endpoint.clone()).await;
+        let api =
+            api.map_err(|error| Invalid::new("gcp", format!("cannot build a client: {}", fault::in_full(&*error))))?;
         Ok(Self {
             profile: Profile {
                 name: "gcp".into(),
@@ -196,7 +198,7 @@ impl Cloud for GcpCloud {
         if record::is_deleted(&project) {
             return Ok(());
         }
-        self.check_labels(site, &project, None)?;
+        self.check_ours(site, &project)?;
         Ok(self.label(&project, &[(record::HOLD_LABEL, held.then_some("true"))]).await?)
     }
 
@@ -215,6 +217,20 @@ impl Cloud for GcpCloud {
             (_, true) => Err(CloudError::Refused(report.trouble())),
             _ => Ok(Progress::pending(5, report.trouble())),
         }
+    }
+
+    async fn survey(&self) -> Result<Vec<Sighting>> {
+        let in_use = self.own_projects().await?.into_iter().filter(|project| !record::is_deleted(project));
+        let sightings = in_use.map(|mut project| Sighting {
+            key: project.labels.remove(record::KEY_LABEL),
+            lease: project.labels.remove(record::LEASE_LABEL),
+            id: project.project_id,
+        });
+        Ok(sightings.collect())
+    }
+
+    async fn diagnose(&self, spare: Option<&Site>) -> Vec<Check> {
+        self.run_checks(spare).await
     }
 
     async fn restore(&self, site: &Site) -> Result<String> {

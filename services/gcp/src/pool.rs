@@ -26,12 +26,21 @@ const BATCH: usize = 20;
 
 impl GcpCloud {
     pub(crate) async fn prepare_project(&self, site: &Site) -> Result<Progress<Repairs>> {
+        match self.equip(site).await {
+            Err(CloudError::Refused(why)) if why.to_lowercase().contains("permission") && self.is_new(site).await? => {
+                Ok(Progress::pending(5, format!("waiting for sandlot's own roles to reach the project. {why}")))
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn equip(&self, site: &Site) -> Result<Progress<Repairs>> {
         let before = Prepared::read(site).await?;
         let Some(folder) = self.guarded_folder(&site.shelf).await? else {
             return Ok(Progress::pending(15, "waiting for the template's organization policies to come into force"));
         };
         let project = self.project(&site.id).await?;
-        self.check_usable(site, &project, None)?;
+        self.check_usable(site, &project, None).await?;
         let services = self.plans.get(&site.shelf).map(|plan| plan.services.clone());
         let services = services.or(before.clone().map(|before| before.services)).unwrap_or_default();
         let prepared = Prepared { name: project.name.clone(), folder, services };
@@ -90,6 +99,13 @@ impl GcpCloud {
         Ok(repairs)
     }
 
+    pub(crate) async fn disabled_among(&self, project: &str, mut apis: Vec<String>) -> Reply<Vec<String>> {
+        let listing = Request::get("serviceusage", format!("v1/{project}/services"));
+        let enabled = self.api.list(listing.with("filter", "state:ENABLED").with("pageSize", 200), "services").await?;
+        apis.retain(|api| !enabled.iter().any(|service| last_part(text(&service["name"])) == api));
+        Ok(apis)
+    }
+
     /// Gives whether all are enabled.
     async fn enable_apis(&self, site: &Site, prepared: &Prepared) -> Result<bool> {
         let services = format!("v1/{}/services", prepared.name);
@@ -104,10 +120,8 @@ impl GcpCloud {
                 site.notes.write(ENABLING, Value::Null).await?;
                 outcome?;
             }
-            let listing = Request::get("serviceusage", &services).with("filter", "state:ENABLED").with("pageSize", 200);
-            let enabled = self.api.list(listing, "services").await?;
-            let mut missing = gather_qualified(&prepared.services, |service| &service.apis);
-            missing.retain(|api| !enabled.iter().any(|service| last_part(text(&service["name"])) == api));
+            let wanted = gather_qualified(&prepared.services, |service| &service.apis);
+            let mut missing = self.disabled_among(&prepared.name, wanted).await?;
             missing.truncate(BATCH);
             if missing.is_empty() {
                 return Ok(true);

@@ -2,12 +2,15 @@
 
 use google_cloud_resourcemanager_v3::model::{Project, project::State};
 use google_cloud_wkt::FieldMask;
-use sandlot_core::cloud::{CloudError, Repairs, Result, Site};
+use sandlot_core::{
+    Lease,
+    cloud::{CloudError, Repairs, Result, Site},
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     GcpCloud,
-    api::RESOURCE_MANAGER,
+    api::{RESOURCE_MANAGER, list_all},
     fault::{Reply, retry},
 };
 
@@ -15,8 +18,9 @@ pub const INSTALLATION_LABEL: &str = "sandlot-installation";
 pub const KEY_LABEL: &str = "sandlot-key";
 pub const TEMPLATE_LABEL: &str = "sandlot-template";
 pub const LEASE_LABEL: &str = "sandlot-lease";
-pub const TEAM_LABEL: &str = "sandlot-team";
+const TEAM_LABEL: &str = "sandlot-team";
 pub const HOLD_LABEL: &str = "sandlot-hold";
+const LENT_TO: &str = "lent_to";
 
 /// What a project was prepared with. A lease goes by this, as its template may change or leave.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -62,24 +66,55 @@ impl GcpCloud {
             && project.labels.get(KEY_LABEL) == Some(&site.key)
     }
 
-    /// `lease` is the one that should have the project. Its label is missing where lending stopped early.
-    pub(crate) fn check_labels(&self, site: &Site, project: &Project, lease: Option<&str>) -> Result<()> {
-        let problem = match project.labels.get(LEASE_LABEL).zip(lease) {
-            _ if !self.is_ours(site, project) => {
-                format!("lacks the labels {INSTALLATION_LABEL}={} and {KEY_LABEL}={}", self.installation, site.key)
-            }
-            Some((labelled, lease)) if labelled != lease => format!("is labelled for lease {labelled}, not {lease}"),
-            _ => return Ok(()),
+    pub(crate) fn check_ours(&self, site: &Site, project: &Project) -> Result<()> {
+        if self.is_ours(site, project) {
+            return Ok(());
+        }
+        let labels = format!("{INSTALLATION_LABEL}={} and {KEY_LABEL}={}", self.installation, site.key);
+        Err(CloudError::Mismatch(format!("the project {} lacks the labels {labels}", site.id)))
+    }
+
+    /// `lease` defaults to the one that the project was lent to. The label is missing where lending stopped early, and
+    /// names an unknown lease after the database was restored from a backup.
+    pub(crate) async fn check_labels(&self, site: &Site, project: &Project, lease: Option<&str>) -> Result<()> {
+        self.check_ours(site, project)?;
+        let Some(labelled) = project.labels.get(LEASE_LABEL) else { return Ok(()) };
+        let expected = match lease {
+            Some(lease) => Some(lease.into()),
+            None => site.notes.get::<String>(LENT_TO).await?,
         };
-        Err(CloudError::Mismatch(format!("the project {} {problem}", site.id)))
+        if expected.as_ref() == Some(labelled) {
+            return Ok(());
+        }
+        let expected = expected.unwrap_or_else(|| "none".into());
+        Err(CloudError::Mismatch(format!(
+            "the project {} is labelled for lease {labelled}, and the database has {expected}",
+            site.id
+        )))
     }
 
     /// As [`Self::check_labels`], for a project that must be in use.
-    pub(crate) fn check_usable(&self, site: &Site, project: &Project, lease: Option<&str>) -> Result<()> {
+    pub(crate) async fn check_usable(&self, site: &Site, project: &Project, lease: Option<&str>) -> Result<()> {
         if is_deleted(project) {
             return Err(CloudError::Mismatch(format!("somebody deleted the project {}", site.id)));
         }
-        self.check_labels(site, project, lease)
+        self.check_labels(site, project, lease).await
+    }
+
+    pub(crate) async fn label_for(&self, site: &Site, project: &Project, lease: &Lease) -> Result<()> {
+        site.notes.put(LENT_TO, &lease.id).await?;
+        Ok(self.label(project, &[(LEASE_LABEL, Some(&lease.id)), (TEAM_LABEL, Some(&lease.team))]).await?)
+    }
+
+    /// This installation's projects in all of sandlot's folders, deleted ones too.
+    pub(crate) async fn own_projects(&self) -> Reply<Vec<Project>> {
+        let mut projects = Vec::new();
+        for folder in self.child_folders().await? {
+            let listing = self.api.projects.list_projects().set_parent(folder.name).set_show_deleted(true);
+            projects.extend(list_all!(listing.clone(), projects).await?);
+        }
+        projects.retain(|project| project.labels.get(INSTALLATION_LABEL) == Some(&self.installation));
+        Ok(projects)
     }
 
     /// Sets labels, or removes those with no value. Starts from `project`, and reads it again after a conflict.
@@ -108,15 +143,24 @@ impl GcpCloud {
         retry(|| attempt(first.take())).await
     }
 
+    pub(crate) async fn move_back(&self, project: &Project, folder: &str) -> Result<Repairs> {
+        if project.parent == folder {
+            return Ok(Vec::new());
+        }
+        let request = self.api.projects.move_project().set_name(&project.name).set_destination_parent(folder);
+        let moved = async { self.api.finish(RESOURCE_MANAGER, "v3", retry(|| request.clone().send()).await?).await };
+        match moved.await {
+            Ok(_) => Ok(vec![format!("Moved the project back from {} to {folder}.", project.parent)]),
+            Err(fault) if fault.is_transient() => Err(fault.into()),
+            Err(fault) => Err(CloudError::Mismatch(format!(
+                "the project {} was moved to {}, and cannot be moved back. {fault}",
+                project.project_id, project.parent
+            ))),
+        }
+    }
+
     /// Puts the project back under its folder's policies.
     pub(crate) async fn place(&self, site: &Site, project: &Project, folder: &str) -> Result<Repairs> {
-        let mut repairs = Vec::new();
-        if project.parent != folder {
-            let request = self.api.projects.move_project().set_name(&project.name).set_destination_parent(folder);
-            self.api.finish(RESOURCE_MANAGER, "v3", retry(|| request.clone().send()).await?).await?;
-            repairs.push(format!("Moved the project back from {} to {folder}.", project.parent));
-        }
-        repairs.extend(self.remove_overrides(&project.name, &site.shelf).await?);
-        Ok(repairs)
+        Ok([self.move_back(project, folder).await?, self.remove_overrides(&project.name, &site.shelf).await?].concat())
     }
 }

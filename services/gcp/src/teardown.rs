@@ -5,7 +5,7 @@ use google_cloud_resourcemanager_v3::model::Project;
 use sandlot_core::{
     Lease,
     cloud::{CloudError, Result, Site, Tally},
-    report::{Finding, Resource, WipeReport},
+    report::{Finding, Inventory, Resource, WipeReport},
 };
 use serde_json::{Value, json};
 
@@ -21,6 +21,7 @@ use crate::{
 
 /// Set once the project was seen to be deleted. After 30 days it answers 403, which proves nothing.
 const SEEN_DELETED: &str = "deleted";
+const CONTENTS: &str = "contents";
 const SHARED_VPC_LIEN: &str = "xpn.googleapis.com";
 
 fn global(service: &str, kind: &str, id: &str) -> Resource {
@@ -40,7 +41,6 @@ impl GcpCloud {
     pub(crate) async fn tear_down(&self, site: &Site, lease: Option<&Lease>, found: Tally) -> Result<WipeReport> {
         let itself = global(RESOURCE_MANAGER, "Project", &site.id);
         let mut report = WipeReport::default();
-        let mut unlisted = "";
         if site.notes.read(SEEN_DELETED).await?.is_none() {
             let mut project = match self.project(&site.id).await {
                 Err(fault) if !fault.is_transient() => {
@@ -55,12 +55,7 @@ impl GcpCloud {
             if !is_deleted(&project) {
                 self.check_before_deleting(site, &project, lease).await?;
                 self.evict(site).await?;
-                let inventory = self.assets(&site.id, &[]).await;
-                if !inventory.unknown.is_empty() {
-                    unlisted = " Cloud Asset Inventory did not answer, so the list of what it held is incomplete.";
-                }
-                report.removed = inventory.resources;
-                report.removed.iter().cloned().for_each(|resource| found(resource));
+                self.note_contents(site).await?;
                 match self.delete_project(site, &project, &found).await {
                     Err(fault) if !fault.is_transient() => {
                         let remedy = "Clear what Google names; sandlot keeps trying.";
@@ -79,8 +74,10 @@ impl GcpCloud {
             }
             site.notes.put(SEEN_DELETED, &true).await?;
         }
-        found(itself.clone());
-        report.removed.push(itself);
+        let contents: Option<Inventory> = site.notes.get(CONTENTS).await?;
+        let is_listed = contents.as_ref().is_some_and(|contents| contents.unknown.is_empty());
+        let unlisted = if is_listed { "" } else { " What it held could not be listed beforehand." };
+        report.removed = contents.into_iter().flat_map(|contents| contents.resources).chain([itself]).collect();
 
         let budget = global("billingbudgets", "Budget", &site.id);
         match self.remove_budgets(site).await {
@@ -98,8 +95,16 @@ impl GcpCloud {
         Ok(report)
     }
 
+    /// For the receipt, as a deleted project cannot be listed. The deletion is the proof, so a failure does not stop it.
+    async fn note_contents(&self, site: &Site) -> Result<()> {
+        if site.notes.get::<Inventory>(CONTENTS).await?.is_some_and(|noted| noted.unknown.is_empty()) {
+            return Ok(());
+        }
+        site.notes.put(CONTENTS, &self.assets(&site.id, &[]).await).await
+    }
+
     async fn check_before_deleting(&self, site: &Site, project: &Project, lease: Option<&Lease>) -> Result<()> {
-        self.check_labels(site, project, lease.map(|lease| lease.id.as_str()))?;
+        self.check_labels(site, project, lease.map(|lease| lease.id.as_str())).await?;
         let folder = match Prepared::read(site).await? {
             Some(prepared) => Some(prepared.folder),
             None => self.folder_of(&site.shelf).await?,
@@ -205,7 +210,7 @@ impl GcpCloud {
             true => CloudError::Refused(format!("Google no longer shows {}; it keeps one for 30 days", site.id)),
             false => fault.into(),
         })?;
-        self.check_labels(site, &project, None)?;
+        self.check_ours(site, &project)?;
         site.notes.write(SEEN_DELETED, Value::Null).await?;
         if is_deleted(&project) {
             let restore = || async {
