@@ -45,7 +45,8 @@ def refusal_of(request: Any) -> str:
 
 def listed(collection: Any, member: str, method: str = "list", **arguments: Any) -> list[Any]:
     """The items on every page."""
-    found, request = [], getattr(collection, method)(**arguments)
+    found: list[Any] = []
+    request = getattr(collection, method)(**arguments)
     while request:
         page = request.execute()
         items = page.get(member, [])

@@ -7,7 +7,7 @@ from datetime import datetime
 from fnmatch import fnmatchcase
 
 from .discovery import Json
-from .world import OBSERVER, PRODUCTION, SANDLOT, Call, Project, Refusal, World, check
+from .world import CREATED, OBSERVER, SANDLOT, Call, Project, Refusal, World, check
 
 TIME = r"request\.time (<|>=) timestamp\('([^']+)'\)"
 HAS_ONLY = r"api\.getAttribute\('iam\.googleapis\.com/modifiedGrantsByRole', \[\]\)\.hasOnly\(\[([^\]]*)\]\)"
@@ -74,8 +74,9 @@ def may(call: Call, permission: str, resource: str, modified: Iterable[str] = ()
         return True
     if is_denied(world, call.member, permission, resource):
         return False
-    if call.member == SANDLOT and PRODUCTION not in world.ancestry(resource):
-        return True
+    if call.member == SANDLOT:
+        places = world.ancestry(resource) + [CREATED] * resource.startswith("projects/")
+        return any(permission in world.held[place] for place in places)
     if not resource.startswith("projects/"):
         return False
     applying = [policy for since, policy in world.find(resource).policies if since <= time.time()]
@@ -91,6 +92,12 @@ def may(call: Call, permission: str, resource: str, modified: Iterable[str] = ()
 def require(call: Call, permission: str, resource: str, modified: Iterable[str] = (), own: Json | None = None) -> None:
     message = f"Permission '{permission}' denied on resource '{resource}' (or it may not exist)."
     check(may(call, permission, resource, modified, own), message, "PERMISSION_DENIED", "IAM_PERMISSION_DENIED")
+
+
+def require_held(call: Call, permission: str, place: str) -> None:
+    """For the billing account and sandlot's own project, which no tenant can use."""
+    allowed = call.member == OBSERVER or (call.member == SANDLOT and permission in call.world.held[place])
+    check(allowed, f"The caller does not have permission {permission}", "PERMISSION_DENIED")
 
 
 def project_for(call: Call, permission: str, name: str, *, deleted_too: bool = False) -> Project:

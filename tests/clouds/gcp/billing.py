@@ -2,9 +2,9 @@
 
 import uuid
 
-from .access import project_for
+from .access import project_for, require_held
 from .discovery import Json
-from .world import BILLING_ACCOUNT, OBSERVER, SANDLOT, Call, Project, Refusal, check, check_etag, handles, new_etag
+from .world import BILLING_ACCOUNT, Call, Project, Refusal, check, check_etag, handles, new_etag
 
 BUDGETS = "billingbudgets:billingAccounts.budgets"
 PRICES = [  # dollars an hour in us-central1
@@ -24,8 +24,9 @@ PRICES = [  # dollars an hour in us-central1
 
 
 def require_account(call: Call, name: str) -> None:
-    allowed = call.member in (SANDLOT, OBSERVER) and f"{name}/".startswith(f"{BILLING_ACCOUNT}/")
-    check(allowed, "The caller does not have permission", "PERMISSION_DENIED")
+    verb = call.name.split(".")[-1].replace("patch", "update")
+    others = {"get": "billing.accounts.get", "updateBillingInfo": "billing.resourceAssociations.create"}
+    require_held(call, others.get(verb, f"billing.budgets.{verb}"), "/".join(name.split("/")[:2]))
 
 
 @handles("cloudbilling:billingAccounts.get")

@@ -13,6 +13,8 @@ ROOT = "https://www.googleapis.com/compute/v1/projects"
 INSTANCES, GROUPS, SCALERS = "compute/Instance", "compute/InstanceGroupManager", "compute/Autoscaler"
 KINDS = {"instances": INSTANCES, "instanceGroupManagers": GROUPS, "autoscalers": SCALERS}
 HOST = "compute/Project"  # has an entry while the project is a Shared VPC host
+VERBS = {"insert": "create", "aggregatedList": "list", "listManagedInstances": "get", "getXpnResources": "get"}
+VERBS |= dict.fromkeys(("patch", "startInstances", "stopInstances"), "update")
 SIZES = {  # cores, MiB, A100 GPUs
     "e2-micro": (2, 1024, 0),
     "e2-medium": (2, 4096, 0),
@@ -25,7 +27,8 @@ SIZES = {  # cores, MiB, A100 GPUs
 
 def project_of(call: Call) -> Project:
     kind, verb = call.name.split(":")[1].split(".")
-    verb = {"insert": "create", "aggregatedList": "list"}.get(verb, verb)
+    verb = VERBS.get(verb, verb)
+    kind = "organizations" if "ableXpn" in verb else kind
     return project_using(call, f"compute.{kind}.{verb}", call["project"])
 
 
@@ -122,7 +125,7 @@ def list_everywhere(call: Call) -> Json:
     zones: dict[str, Json] = defaultdict(lambda: {collection: []})
     for thing in page.get("items", []):
         zones[f"zones/{thing['zone'].split('/')[-1]}"][collection].append(thing)
-    return page | {"items": {"zones/asia-east1-a": {"warning": {"code": "NO_RESULTS_ON_PAGE"}}} | zones}
+    return page | {"items": {"zones/asia-east1-a": {"warning": {"code": "NO_RESULTS_ON_PAGE"}}, **zones}}
 
 
 @handles("compute:machineTypes.get")

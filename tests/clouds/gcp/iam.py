@@ -78,9 +78,8 @@ def generate_token(call: Call) -> Json:
 
 
 def store_deny_policy(call: Call, name: str) -> Json:
-    require(call, "iam.denypolicies.update", attachment(name))
-    if attachment(name).startswith("projects/"):
-        project_for(call, "iam.denypolicies.update", attachment(name))
+    permission = f"iam.denypolicies.{call.name.split('.')[-1].removesuffix('Policy')}"
+    (project_for if attachment(name).startswith("projects/") else require)(call, permission, attachment(name))
     for rule in (entry["denyRule"] for entry in call.body["rules"]):
         spared = rule.get("exceptionPrincipals", [])
         for principal in rule["deniedPrincipals"] + spared:
@@ -115,5 +114,6 @@ def get_deny_policy(call: Call) -> Json:
 
 @handles("iam:policies.delete")
 def delete_deny_policy(call: Call) -> Json:
-    name = get_deny_policy(call)["name"]
+    require(call, "iam.denypolicies.delete", attachment(call["name"]))
+    name = call.entry("denypolicies", call["name"])["name"]
     return call.operation(lambda: call.world.tables["denypolicies"].pop(name, None), under=f"{name}/")

@@ -5,7 +5,7 @@ import time
 
 from .access import require
 from .discovery import Json
-from .world import DOMAIN, Call, Project, World, check, check_etag, handles, new_etag, stamp
+from .world import DOMAIN, ORGANIZATION, Call, Project, World, check, check_etag, handles, new_etag, stamp
 
 LISTS = {
     "compute.restrictVpcPeering",
@@ -30,13 +30,21 @@ def for_both(verb: str) -> tuple[str, str]:
     return f"orgpolicy:folders.policies.{verb}", f"orgpolicy:projects.policies.{verb}"
 
 
+def verb_of(call: Call) -> str:
+    return call.name.split(".")[-1].replace("patch", "update")
+
+
+def require_on_constraints(call: Call) -> None:
+    require(call, f"orgpolicy.customConstraints.{verb_of(call)}", ORGANIZATION)
+
+
 def custom_constraints(world: World) -> dict[str, Json]:
     return {name.split("/")[-1]: constraint for name, constraint in world.tables["constraints"].items()}
 
 
 def store_policy(call: Call, name: str) -> Json:
     resource, constraint = name.split("/policies/")
-    require(call, "orgpolicy.policy.set", resource)
+    require(call, f"orgpolicy.policies.{verb_of(call)}", resource)
     known = constraint in LISTS | BOOLEANS or constraint in custom_constraints(call.world)
     check(known, f"Constraint {constraint} was not found.", "NOT_FOUND")
     rules = call.body["spec"].get("rules", [])
@@ -63,7 +71,7 @@ def update_policy(call: Call) -> Json:
 
 @handles(*for_both("delete"))
 def delete_policy(call: Call) -> Json:
-    require(call, "orgpolicy.policy.set", call["name"].split("/policies/")[0])
+    require(call, "orgpolicy.policies.delete", call["name"].split("/policies/")[0])
     del call.world.tables["policies"][call.entry("policies", call["name"])["name"]]
     return {}
 
@@ -84,13 +92,14 @@ def effective(world: World, resource: str, constraint: str) -> Json:
 
 @handles(*for_both("getEffectivePolicy"))
 def get_effective_policy(call: Call) -> Json:
+    require(call, "orgpolicy.policy.get", call["name"].split("/policies/")[0])
     return {"name": call["name"], "spec": {"rules": [effective(call.world, *call["name"].split("/policies/"))]}}
 
 
 @handles("orgpolicy:organizations.customConstraints.create", "orgpolicy:organizations.customConstraints.patch")
 def store_constraint(call: Call) -> Json:
-    name, table = call.params.get("name", call.body["name"]), call.world.tables["constraints"]
-    require(call, "orgpolicy.customConstraints.create", name.split("/customConstraints/")[0])
+    name, table = call.body["name"], call.world.tables["constraints"]
+    require_on_constraints(call)
     if call.name.endswith("create"):
         check(name not in table, "Requested entity already exists", "ALREADY_EXISTS")
         alike = [other for other in table.values() if other["resourceTypes"] == call.body["resourceTypes"]]
@@ -105,11 +114,13 @@ def store_constraint(call: Call) -> Json:
 
 @handles("orgpolicy:organizations.customConstraints.list")
 def list_constraints(call: Call) -> Json:
+    require_on_constraints(call)
     return call.page("customConstraints", list(call.world.tables["constraints"].values()))
 
 
 @handles("orgpolicy:organizations.customConstraints.delete")
 def delete_constraint(call: Call) -> Json:
+    require_on_constraints(call)
     del call.world.tables["constraints"][call.entry("constraints", call["name"])["name"]]
     return {}
 

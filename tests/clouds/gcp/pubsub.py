@@ -4,20 +4,24 @@ import base64
 import json
 import time
 
+from .access import require_held
 from .discovery import Json
-from .world import HOME, Call, World, check, check_etag, handles, new_etag, stamp
+from .world import Call, World, check, check_etag, handles, new_etag, stamp
 
 PUBLISHER = "serviceAccount:billing-budget-alert@system.gserviceaccount.com"
 
 
 def table_of(call: Call) -> str:
-    return call.name.split(".")[1]
+    """Also checks the caller's permission."""
+    _, table, verb = call.name.split(".")
+    project = "/".join(next(iter(call.params.values())).split("/")[:2])
+    require_held(call, f"pubsub.{table}.{'consume' if verb in ('pull', 'acknowledge') else verb}", project)
+    return table
 
 
 @handles("pubsub:projects.topics.create", "pubsub:projects.subscriptions.create")
 def create(call: Call) -> Json:
     table = call.world.tables[table_of(call)]
-    check(call["name"].startswith(f"projects/{HOME}/"), "User not authorized.", "PERMISSION_DENIED")
     check(call["name"] not in table, "Resource already exists in the project.", "ALREADY_EXISTS")
     if table_of(call) == "subscriptions":
         call.entry("topics", call.body["topic"])
@@ -44,7 +48,7 @@ def delete(call: Call) -> Json:
 
 @handles("pubsub:projects.topics.getIamPolicy")
 def get_policy(call: Call) -> Json:
-    call.entry("topics", call["resource"])
+    call.entry(table_of(call), call["resource"])
     return call.world.tables["topic policies"].setdefault(call["resource"], {"etag": new_etag()})
 
 
@@ -59,7 +63,7 @@ def set_policy(call: Call) -> Json:
 @handles("pubsub:projects.subscriptions.pull")
 def pull(call: Call) -> Json:
     """Newest first, and fewer than there are."""
-    deadline = call.entry("subscriptions", call["subscription"]).get("ackDeadlineSeconds", 10)
+    deadline = call.entry(table_of(call), call["subscription"]).get("ackDeadlineSeconds", 10)
     check(call.body.get("maxMessages", 0) > 0, "maxMessages must be positive.")
     waiting = reversed(call.world.tables[f"messages of {call['subscription']}"].items())
     due = [(id, entry) for id, entry in waiting if entry["due"] <= time.time()][:2]

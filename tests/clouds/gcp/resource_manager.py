@@ -7,7 +7,7 @@ from collections import Counter
 from . import org_policy
 from .access import holds, may, project_for, require
 from .discovery import Json
-from .world import Call, Project, check, check_etag, handles, new_etag
+from .world import BILLING_ACCOUNT, HOME, SANDLOT, Call, Project, check, check_etag, handles, new_etag
 
 API = "cloudresourcemanager"
 LABEL = r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?"
@@ -61,7 +61,7 @@ def create_project(call: Call) -> Json:
     require(call, "resourcemanager.projects.create", call.body["parent"])
     check(re.fullmatch(r"[a-z][-a-z0-9]{4,28}[a-z0-9]", id), "field [project_id] has issue [invalid]")
     check(not re.search("google|ssl|null|undefined", id), "project_id contains prohibited words")
-    check(re.fullmatch(r"[-\w '\"!]{4,30}", call.body.get("displayName", id)), "field [display_name] has issue")
+    check(re.fullmatch(r"[-\w '\"!]{4,30}", call.body.get("displayName") or id), "field [display_name] has issue")
     check_labels(labels)
     check(id not in world.taken_ids, "Requested entity already exists", "ALREADY_EXISTS")
     has_room = len(world.projects) < world.settings.project_quota
@@ -102,7 +102,8 @@ def update_project(call: Call) -> Json:
 @handles(f"{API}:projects.move")
 def move_project(call: Call) -> Json:
     project = project_for(call, "resourcemanager.projects.move", call["name"])
-    require(call, "resourcemanager.projects.move", call.body["destinationParent"])
+    for parent in (project.parent, call.body["destinationParent"]):
+        require(call, "resourcemanager.projects.move", parent)
     return change(call, project, parent=call.body["destinationParent"])
 
 
@@ -174,10 +175,14 @@ def check_member(call: Call, member: str) -> None:
         check(address in home.things["iam/ServiceAccount"], f"Service account {address} does not exist.")
 
 
-@handles(f"{API}:projects.testIamPermissions")
+@handles(*(f"{API}:{kind}.testIamPermissions" for kind in ("organizations", "folders", "projects")))
+@handles("cloudbilling:billingAccounts.testIamPermissions")
 def held_permissions(call: Call) -> Json:
-    project = call.world.find(call["resource"])
-    return {"permissions": [name for name in call.body["permissions"] if may(call, name, project.name)]}
+    resource, asked = call["resource"], call.body["permissions"]
+    check(len(asked) <= 100, "At most 100 permissions can be tested at once.")
+    if call.member == SANDLOT and resource in (BILLING_ACCOUNT, f"projects/{HOME}"):
+        return {"permissions": [name for name in asked if name in call.world.held[resource]]}
+    return {"permissions": [name for name in asked if may(call, name, resource)]}
 
 
 @handles(f"{API}:liens.create")

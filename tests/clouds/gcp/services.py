@@ -3,9 +3,9 @@
 import time
 
 from . import org_policy
-from .access import project_for
+from .access import project_for, require_held
 from .discovery import Json
-from .world import Call, Project, check, handles, new_etag
+from .world import HOME, ORGANIZATION, Call, Project, check, handles, new_etag
 
 ENDPOINTS = "servicemanagement/ManagedService"
 
@@ -21,7 +21,11 @@ def project_using(call: Call, permission: str, name: str) -> Project:
 
 @handles("serviceusage:services.list")
 def list_services(call: Call) -> Json:
-    project = project_for(call, "serviceusage.services.list", call["parent"])
+    if call["parent"] == f"projects/{HOME}":
+        require_held(call, "serviceusage.services.list", call["parent"])
+        project = Project(HOME, 1, ORGANIZATION, apis=call.world.home_apis)
+    else:
+        project = project_for(call, "serviceusage.services.list", call["parent"])
     check(call.params.get("filter") == "state:ENABLED", "The stand-in lists only enabled services.")
     enabled = [{"name": f"{project.name}/services/{api}", "state": "ENABLED"} for api in sorted(project.apis)]
     return call.page("services", enabled)

@@ -2,6 +2,7 @@
 
 import base64
 import itertools
+import json
 import secrets
 import threading
 import time
@@ -9,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from .discovery import Json
@@ -21,6 +23,8 @@ BILLING_ACCOUNT = "billingAccounts/01A2B3-C4D5E6-F7A8B9"
 HOME = "acme-sandlot"
 SANDLOT = f"serviceAccount:sandlot@{HOME}.iam.gserviceaccount.com"
 OBSERVER = "observer"  # no policy, fault, delay or record touches it
+CREATED = "created_projects"
+NEEDS = json.loads((Path(__file__).parents[3] / "policies/gcp/permissions.json").read_text())
 REGIONS = ("us-central1", "europe-west1")
 
 STATUSES = {  # the HTTP status and the number of each code
@@ -95,6 +99,16 @@ class World:
         self.tables: dict[str, dict[str, Json]] = defaultdict(dict)  # by kind and name: what is in no project
         self.projects: dict[str, Project] = {}
         self.taken_ids: set[str] = set()  # held by anybody, or once used
+        self.home_apis = set(NEEDS["apis"])
+        self.held: dict[str, set[str]] = defaultdict(set)  # sandlot has exactly what the project says that it needs
+        places = {
+            "organization": ORGANIZATION,
+            "folder": SANDBOXES,
+            "billing_account": BILLING_ACCOUNT,
+            "project": f"projects/{HOME}",
+        }
+        for grant in NEEDS["grants"]:
+            self.held[places.get(grant["on"], CREATED)].update(grant["permissions"])
         for name, title in ((SANDBOXES, "sandboxes"), (PRODUCTION, "production")):
             self.tables["folders"][name] = {"name": name, "parent": ORGANIZATION, "displayName": title}
 
