@@ -30,7 +30,7 @@ KEYS = {
 }
 LISTS = "iam regions empty_on transient calls actions creates parts after before if_error ignore error keep stuck"
 TOKEN = re.compile("(next|page|pagination|continuation).*token|marker$|^exclusivestart|^position$", re.IGNORECASE)
-LITERALS = {"string": str, "boolean": bool, "integer": int, "long": int, "double": (int, float), "float": (int, float)}
+LITERALS: Table = {"boolean": bool, "integer": int, "long": int, "double": (int, float), "float": (int, float)}
 PLACE: Table = {"_account": None, "_region": None}
 
 

@@ -48,7 +48,7 @@ def member(form: Form, name: str) -> Form:
 
 
 def call(name: str, arguments: list[dict[str, Any]], form: Form) -> Form:
-    signature = Functions.FUNCTION_TABLE.get(name, {}).get("signature")  # type: ignore[attr-defined]
+    signature = Functions.FUNCTION_TABLE.get(name, {}).get("signature")
     if signature is None and name not in ADDED_FUNCTIONS:
         raise Mistake(f"no function {name}")
     variadic = signature and signature[-1].get("variadic")

@@ -93,7 +93,9 @@ impl CallError {
 
     /// The same call may well pass later.
     pub fn is_transient(&self) -> bool {
-        matches!(self.fault, Fault::Throttled | Fault::Unavailable | Fault::Unreachable | Fault::Credentials)
+        // A new account answers so for its first minutes.
+        let is_too_new = ["OptInRequired", "PendingVerification"].contains(&self.code.as_str());
+        is_too_new || matches!(self.fault, Fault::Throttled | Fault::Unavailable | Fault::Unreachable | Fault::Credentials)
     }
 
     pub(crate) fn is_expired(&self) -> bool {

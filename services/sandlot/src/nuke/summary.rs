@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use sandlot_core::one_line;
-use sandlot_nuke::{Finding, Gap, Report, Resource};
+use sandlot_nuke::{Finding, Gap, Report, Resource, catalog};
 
 pub fn of(report: &Report, is_wipe: bool) -> String {
     let sections = [
@@ -37,7 +37,10 @@ fn resources(all: &[Resource]) -> Vec<String> {
     let width = all.iter().map(|resource| resource.region.len()).max().unwrap_or(0);
     let groups = all.chunk_by(|a, b| (&a.service, &a.kind) == (&b.service, &b.kind));
     let lines = groups.flat_map(|group| {
-        let heading = format!("  {} {}", group[0].service, group[0].kind);
+        let Resource { service, kind, .. } = &group[0];
+        let mut types = catalog::service(service).into_iter().flat_map(|service| &service.types);
+        let is_setting = types.any(|known| known.name == *kind && known.is_setting());
+        let heading = format!("  {service} {kind}{}", if is_setting { " (a setting, which is put back)" } else { "" });
         [heading].into_iter().chain(group.iter().map(move |one| format!("    {:width$}  {}", one.region, label(one))))
     });
     lines.collect()
@@ -50,7 +53,7 @@ fn findings(all: &[Finding]) -> Vec<String> {
         all.iter().into_group_map_by(|one| (&one.why, &one.remedy)).into_iter().sorted_by_key(|(_, group)| group[0])
     {
         lines.extend(group.iter().map(|Finding { resource, .. }| {
-            format!("  {} {} {} in {}", resource.service, resource.kind, label(resource), resource.region)
+            format!("  {} {}  {}  {}", resource.service, resource.kind, resource.region, label(resource))
         }));
         lines.push(format!("    why: {}", one_line(why)));
         lines.extend(remedy.iter().map(|remedy| format!("    what to do: {}", one_line(remedy))));
@@ -63,7 +66,7 @@ fn gaps(all: &[Gap]) -> Vec<String> {
     let lines = groups.flat_map(|group| {
         let regions = group.iter().map(|gap| &gap.region).join(", ");
         [
-            format!("  {} {} in {regions}", group[0].service, group[0].kind),
+            format!("  {} {}  {regions}", group[0].service, group[0].kind),
             format!("    why: {}", one_line(&group[0].why)),
         ]
     });
