@@ -66,6 +66,7 @@ def test_input_is_taken_as_people_type_it_or_refused_by_name(account):
         '"eu-west-9" is not a region': [account.id, "--regions", "eu-west-9"],
         '"evil.example/" is not a region': [account.id, "--regions", "evil.example/"],
         "--keep takes an ARN pattern": [account.id, "--keep", "audit-*"],
+        f"cannot assume arn:aws:iam::{account.id}:role/Absent": [account.id, "--role", "Absent"],
         "cannot read the baseline": [account.id, "--baseline", "absent.json"],
     }
     for words, arguments in refusals.items():

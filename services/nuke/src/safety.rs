@@ -116,10 +116,7 @@ fn check_id(account: &str) -> Result<(), Refusal> {
 }
 
 fn unreadable(error: impl ProvideErrorMetadata + std::error::Error) -> Refusal {
-    Refusal::Unreadable(match error.code() {
-        Some(code) => format!("{code}: {}", error.message().unwrap_or_default()),
-        None => crate::client::causes(&error),
-    })
+    Refusal::Unreadable(crate::client::describe(&error))
 }
 
 #[cfg(test)]

@@ -21,7 +21,7 @@ SAMPLE_ACCOUNT = "123456789012"
 
 @functools.cache
 def partition() -> Table:
-    return next(found for found in LOADER.load_data("partitions")["partitions"] if found["id"] == "aws")
+    return dict(next(found for found in LOADER.load_data("partitions")["partitions"] if found["id"] == "aws"))
 
 
 def all_regions() -> list[str]:

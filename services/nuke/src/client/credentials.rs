@@ -7,10 +7,10 @@ use aws_credential_types::{
     Credentials,
     provider::{ProvideCredentials, SharedCredentialsProvider},
 };
-use aws_sdk_sts::{error::ProvideErrorMetadata, types::PolicyDescriptorType};
+use aws_sdk_sts::types::PolicyDescriptorType;
 use tokio::sync::Mutex;
 
-use super::{CallError, Fault, causes};
+use super::{CallError, Fault, describe, error::causes};
 
 /// A failure is remembered this long, so that a thousand waiting calls do not each ask again.
 const FAILURE_LASTS: Duration = Duration::from_millis(500);
@@ -44,9 +44,30 @@ impl Cache {
     }
 }
 
-pub(super) async fn load(provider: &SharedCredentialsProvider) -> Loaded {
-    let failed = |error| CallError::new(Fault::Credentials, format!("no credentials: {}", causes(&error)));
-    provider.provide_credentials().await.map_err(failed)
+pub(super) enum Source {
+    Provider(SharedCredentialsProvider),
+    /// The SDK's provider for this logs each refusal as a page of debug output.
+    Role {
+        sts: aws_sdk_sts::Client,
+        arn: String,
+    },
+}
+
+impl Source {
+    pub async fn load(&self) -> Loaded {
+        let failed = |reason: String| CallError::new(Fault::Credentials, reason);
+        match self {
+            Self::Provider(provider) => provider
+                .provide_credentials()
+                .await
+                .map_err(|error| failed(format!("no credentials: {}", causes(&error)))),
+            Self::Role { sts, arn } => {
+                let reply = sts.assume_role().role_arn(arn).role_session_name("sandlot-cleaner").send().await;
+                let keys = reply.map_err(|error| describe(&error)).and_then(|reply| session(reply.credentials));
+                keys.map_err(|reason| failed(format!("cannot assume {arn}: {reason}")))
+            }
+        }
+    }
 }
 
 /// Centralized root access, from the management account.
@@ -59,13 +80,16 @@ impl RootAccess {
     }
 
     /// The account's root user, able to do only `task`, such as `S3UnlockBucketPolicy`.
-    pub(super) async fn assume(&self, account: &str, task: &str) -> Result<Credentials, CallError> {
+    pub(super) async fn assume(&self, account: &str, task: &str) -> Loaded {
         let policy = PolicyDescriptorType::builder().arn(format!("arn:aws:iam::aws:policy/root-task/{task}")).build();
-        let failed = |reason: String| CallError::new(Fault::Denied, reason).during("AssumeRoot");
         let reply = self.0.assume_root().target_principal(account).task_policy_arn(policy).send().await;
-        let reply = reply.map_err(|error| failed(error.message().map_or_else(|| causes(&error), str::to_owned)))?;
-        let keys = reply.credentials.ok_or_else(|| failed("the reply has no credentials".into()))?;
-        let expiry = keys.expiration.try_into().ok();
-        Ok(Credentials::new(keys.access_key_id, keys.secret_access_key, Some(keys.session_token), expiry, "AssumeRoot"))
+        let keys = reply.map_err(|error| describe(&error)).and_then(|reply| session(reply.credentials));
+        keys.map_err(|reason| CallError::new(Fault::Denied, reason).during("AssumeRoot"))
     }
+}
+
+fn session(keys: Option<aws_sdk_sts::types::Credentials>) -> Result<Credentials, String> {
+    let keys = keys.ok_or("the reply has no credentials")?;
+    let expiry = keys.expiration.try_into().ok();
+    Ok(Credentials::new(keys.access_key_id, keys.secret_access_key, Some(keys.session_token), expiry, "STS"))
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 use itertools::Itertools;
 
 use crate::expression::ExpressionError;
@@ -95,7 +96,8 @@ impl CallError {
     pub fn is_transient(&self) -> bool {
         // A new account answers so for its first minutes.
         let is_too_new = ["OptInRequired", "PendingVerification"].contains(&self.code.as_str());
-        is_too_new || matches!(self.fault, Fault::Throttled | Fault::Unavailable | Fault::Unreachable | Fault::Credentials)
+        is_too_new
+            || matches!(self.fault, Fault::Throttled | Fault::Unavailable | Fault::Unreachable | Fault::Credentials)
     }
 
     pub(crate) fn is_expired(&self) -> bool {
@@ -121,7 +123,15 @@ impl From<ExpressionError> for CallError {
     }
 }
 
+/// An SDK's error: what the service said, or else what went wrong on the way.
+pub(crate) fn describe(error: &(impl ProvideErrorMetadata + std::error::Error)) -> String {
+    match error.code() {
+        Some(code) => format!("{code}: {}", error.message().unwrap_or_default()),
+        None => causes(error),
+    }
+}
+
 /// An error and its causes, on one line.
-pub(crate) fn causes(error: &dyn std::error::Error) -> String {
+pub(super) fn causes(error: &dyn std::error::Error) -> String {
     std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).dedup().join(": ")
 }

@@ -21,20 +21,22 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use aws_config::{SdkConfig, sts::AssumeRoleProvider};
+use aws_config::SdkConfig;
 use aws_credential_types::{
     Credentials,
     provider::{ProvideCredentials, SharedCredentialsProvider},
 };
 pub use credentials::RootAccess;
-pub(crate) use error::causes;
+pub(crate) use error::describe;
 pub use error::{CallError, Fault};
 use futures::FutureExt;
 pub(crate) use model::Model;
 use serde_json::{Value, json};
 use tokio::{sync::Semaphore, time::sleep};
 
-use self::{address::Address, model::Operation, pace::Paces, reply::Reply, request::Request};
+use self::{
+    address::Address, credentials::Source, error::causes, model::Operation, pace::Paces, reply::Reply, request::Request,
+};
 
 /// Requests in flight for one account.
 const IN_FLIGHT: usize = 96;
@@ -76,7 +78,7 @@ struct Account {
 }
 
 struct Keys {
-    provider: SharedCredentialsProvider,
+    source: Source,
     cache: credentials::Cache,
     bucket_sessions: Mutex<HashMap<String, Arc<credentials::Cache>>>,
 }
@@ -90,15 +92,19 @@ struct Call<'a> {
 }
 
 impl Keys {
-    fn new(provider: impl ProvideCredentials + 'static) -> Arc<Self> {
+    fn new(source: Source) -> Arc<Self> {
         let (cache, bucket_sessions) = Default::default();
-        Arc::new(Self { provider: SharedCredentialsProvider::new(provider), cache, bucket_sessions })
+        Arc::new(Self { source, cache, bucket_sessions })
     }
 }
 
 impl Client {
     /// Takes only the endpoint and the default region from `config`.
     pub fn new(config: &SdkConfig, account: &str, credentials: impl ProvideCredentials + 'static) -> Self {
+        Self::with_source(config, account, Source::Provider(SharedCredentialsProvider::new(credentials)))
+    }
+
+    fn with_source(config: &SdkConfig, account: &str, source: Source) -> Self {
         let account = Account {
             id: account.to_owned(),
             endpoint: config.endpoint_url().map(str::to_owned),
@@ -106,14 +112,14 @@ impl Client {
             paces: Paces::default(),
             in_flight: Semaphore::new(IN_FLIGHT),
         };
-        let keys = Keys::new(credentials);
+        let keys = Keys::new(source);
         Self { account: Arc::new(account), keys, fence: None, calls: Arc::default(), is_probing: false }
     }
 
     /// Acts as a role in the account, which is assumed with `config`'s credentials when first needed.
     pub async fn assume(config: &SdkConfig, account: &str, role: &str) -> Self {
-        let role = AssumeRoleProvider::builder(format!("arn:aws:iam::{account}:role/{role}"));
-        Self::new(config, account, role.session_name("sandlot-cleaner").configure(config).build().await)
+        let arn = format!("arn:aws:iam::{account}:role/{role}");
+        Self::with_source(config, account, Source::Role { sts: aws_sdk_sts::Client::new(config), arn })
     }
 
     /// A client that changes nothing once `is_open` says no.
@@ -145,7 +151,8 @@ impl Client {
 
     pub(crate) async fn as_root(&self, root: &RootAccess, task: &str) -> Result<Self, CallError> {
         self.check_fence()?;
-        Ok(Self { keys: Keys::new(root.assume(self.account(), task).await?), ..self.clone() })
+        let keys = SharedCredentialsProvider::new(root.assume(self.account(), task).await?);
+        Ok(Self { keys: Keys::new(Source::Provider(keys)), ..self.clone() })
     }
 
     pub async fn enabled_regions(&self) -> Result<Vec<String>, CallError> {
@@ -207,7 +214,7 @@ impl Client {
         let slot = self.account.in_flight.acquire().await;
         let keys = match session {
             Some(session) => session,
-            None => self.keys.cache.get(credentials::load(&self.keys.provider)).await?,
+            None => self.keys.cache.get(self.keys.source.load()).await?,
         };
         if !only_reads(call.name) {
             self.check_fence()?;

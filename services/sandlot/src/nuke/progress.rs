@@ -16,9 +16,8 @@ pub struct Progress(ProgressBar);
 
 impl Progress {
     pub fn start() -> Self {
-        let style =
-            ProgressStyle::with_template("{spinner} {prefix:9.bold} {bar:20} {pos}/{len} {elapsed:>3}  {wide_msg}");
-        let bar = ProgressBar::new(0).with_finish(ProgressFinish::AndClear).with_prefix("Scanning");
+        let style = ProgressStyle::with_template("{spinner} {prefix:9.bold} {bar:20} {elapsed:>3}  {wide_msg}");
+        let bar = ProgressBar::no_length().with_finish(ProgressFinish::AndClear).with_prefix("Scanning");
         bar.set_style(style.expect("the template is valid"));
         bar.enable_steady_tick(Duration::from_millis(100));
         Self(bar)
@@ -34,13 +33,14 @@ impl Progress {
             Event::Found(_) => drop(found.fetch_add(1, Ordering::Relaxed)),
             Event::Removed(_) => {}
             Event::Listings { done, total } => {
-                bar.set_message("listings");
+                bar.set_message(format!("{done} of {total} listings"));
                 show(&bar, done, total);
             }
             Event::Left { count, waiting_for } => {
                 let found = found.load(Ordering::Relaxed);
                 bar.set_prefix("Deleting");
-                bar.set_message(waiting_for.map(|resource| one_line(&resource.to_string())).unwrap_or_default());
+                let slowest = waiting_for.map(|resource| format!(", waiting for {resource}")).unwrap_or_default();
+                bar.set_message(one_line(&format!("{count} of {found} left{slowest}")));
                 show(&bar, found.saturating_sub(count), found);
             }
             Event::Verifying => bar.set_prefix("Verifying"),
