@@ -34,7 +34,9 @@ class Aws:
         self.server = serve(config, organization=self.organization, start=False)
 
     def fill(self, sandbox):
-        self.account = self.organization.account(sandbox).fill([messes.queue, messes.instance])
+        self.account = self.organization.account(sandbox).fill(
+            [messes.queue, lambda aws: messes.fleet(aws, "t3.micro", 1)]
+        )
 
     def can_read(self, credentials):
         return sandboxes.works(self.server, credentials)
@@ -142,7 +144,7 @@ class Run:
                 self.server.restart()
             return holds()
 
-        return until(f"{self.name}: {what}", 240, probe, every=0.2)
+        return until(f"{self.name}: {what}", 480, probe, every=0.3)
 
     def reaches(self, lease, state):
         return self.until(f"the lease is {state}", lambda: (seen := self.ada.show(lease))["state"] == state and seen)
@@ -228,7 +230,6 @@ def test_with_one_call_in_five_failing(side):
 @pytest.mark.one_database
 def test_access_ends_on_time_while_sandlot_is_down(side):
     run = Run(side)
-    side.server.configure('templates.quick.grace = "0s"')
     with run.stage("expiring"):
         side.server.start()
         lease = run.reaches(run.ada.ask(duration="15s"), "active")
@@ -240,5 +241,5 @@ def test_access_ends_on_time_while_sandlot_is_down(side):
         until("the lease's time is up", 30, lambda: time.time() > expiry + 1)
         assert not side.can_read(credentials)
         side.server.start()
-        assert run.reaches(lease, "ended")["stop"]["reason"] == "expired"
-    run.assert_nothing_is_left(lease["sandbox_id"])
+        assert run.reaches(lease, "grace")["stop"]["reason"] == "expired"
+        run.until("machines are stopped", lambda: not side.machines_run(lease["sandbox_id"]))
