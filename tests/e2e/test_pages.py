@@ -12,17 +12,16 @@ from playwright.sync_api import expect
 from harness import messes
 from harness.gcp import gcp_cloud
 from harness.process import until
-from harness.sandboxes import move, units
+from harness.sandboxes import ONE_REGION, SMALL_POOL, move, units
 from harness.web import GCP_TEMPLATE, Visitor, accessibility_findings, complaints_of, hidden_field, text_of
 
 # The same operations run on both databases in test_routes.py.
 pytestmark = pytest.mark.one_database
-expect.set_options(timeout=240_000)
+expect.set_options(timeout=120_000)
 
 CONFIG = """
 admins = ["admin@example.com"]
 reconciler.round = "5s"
-aws = { regions = ["us-east-1"], settle = "1h" }
 
 [teams.payments]
 members = ["ada@example.com", "cy@example.com"]
@@ -36,7 +35,9 @@ max_duration = "7d"
 approval.over_budget = 100
 """
 HOSTILE = """=1+1"'><img id=injected src=x onerror=alert(1)></textarea></title><script>alert(2)</script>{{7*7}}"""
-PHONE = {"width": 360, "height": 740}
+DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
+# axe-core's rules whose answer depends on colours or on the width.
+RULES_OF_LOOKS = ["color-contrast", "link-in-text-block", "scrollable-region-focusable", "target-size"]
 
 
 @pytest.fixture(scope="module")
@@ -47,8 +48,8 @@ def gcp():
 
 @pytest.fixture(scope="module")
 def server(gcp, aws, module_serve):
-    organization = aws.organization(regions=["us-east-1", "us-west-2"])
-    return module_serve(CONFIG + GCP_TEMPLATE + gcp.toml, organization=organization, env=gcp.env)
+    config = CONFIG + SMALL_POOL + GCP_TEMPLATE + gcp.toml + "max_projects = 40"
+    return module_serve(config, organization=aws.organization(regions=ONE_REGION), env=gcp.env)
 
 
 @pytest.fixture(scope="module")
@@ -134,20 +135,20 @@ def test_an_aws_account_is_requested_entered_filled_and_seen_wiped(server, ada, 
     page.get_by_role("link", name="New sandbox").click()
     page.get_by_role("radio", name="quick").check()
     press(page, "Request sandbox")
-    shows(page, "Active")
-    lease = ada.show({"id": page.url.rpartition("/")[2]})
+    expect(page.locator("#status")).to_contain_text("Number 1 in line")
+    lease = {"id": page.url.rpartition("/")[2]}
+    page.goto("/")  # the lease's own page would scan the account before it is filled
+    row = page.locator(f"#lease-{lease['id']}")
+    expect(row).to_contain_text("Active")
+    lease = ada.show(lease)
     assert (lease["duration"], lease["budget"]) == ("4h", 50)
+    queue = messes.queue(server.account(lease)).rpartition("/")[2]
+
+    row.get_by_role("link", name="AWS account").click()
     with page.expect_popup() as console:
         page.get_by_role("link", name="Open console").click()
     expect(console.value.locator("body")).to_contain_text(f"Signed in to account {lease['sandbox_id']}")
-
-    queue = messes.queue(server.account(lease)).rpartition("/")[2]
-
-    def listed():
-        expect(page.locator("#contents .working")).to_have_count(0)
-        return queue in page.locator("#contents").text_content() or press(page, "Scan again")
-
-    until("the inventory has the queue", 240, listed, every=1)
+    expect(page.locator("#contents")).to_contain_text(queue)
     page.get_by_role("link", name="End the lease").click()
     expect(page.locator("section", has_text="What will be destroyed")).to_contain_text(queue)
     press(page, "End the lease")
@@ -207,7 +208,7 @@ def test_forms_work_without_scripts_and_keep_what_was_typed(server, ada, new_pag
     page.goto(server.login_link())
     press(page, "Sign in")
     page.goto("/new")
-    page.get_by_role("radio", name="project").check()
+    page.get_by_role("radio", name=re.compile("^project")).check()
     page.get_by_label("What is it for?").fill(HOSTILE)
     before = ada.json("GET", "/api/v1/leases")["items"]
     for label, typed, problem in [
@@ -357,18 +358,25 @@ def test_an_admin_pauses_holds_searches_and_exports(server, ada, visit):
     assert (entry["actor"], entry["via"]) == ("admin@example.com", "web") and HOSTILE in entry["detail"]
 
 
-def test_an_account_is_adopted_after_a_preview_and_its_typed_id(server, visit):
-    offered = server.organization.new_account(managed=False)
-    queue = messes.queue(offered).rpartition("/")[2]
-    move(server.organization, offered.id, until("the OUs exist", 120, lambda: units(server.organization).get("intake")))
-    page = visit("admin", "/admin/adopt")
-    page.get_by_role("link", name="Preview").click(timeout=240_000)
-    expect(page.locator("section", has_text="What would be deleted")).to_contain_text(queue)
-    assert not accessibility_findings(page) and offered.untouched()
-    page.get_by_label("to confirm").fill(offered.id)
-    press(page, "Adopt and wipe it")
-    shows(page, "Settling")
-    assert not offered.left()
+def test_a_stuck_wipe_shows_its_cause_and_a_deleted_project_is_restored(gcp, ada, visit):
+    lease = ada.lease(template="project")
+    page = visit("admin", "/admin")
+    with gcp.fault("cloudresourcemanager:projects.delete", error="PERMISSION_DENIED", message="No deleter role"):
+        ada.act(lease, "end", skip_grace=True)
+        expect(page.locator("#stuck")).to_contain_text("No deleter role")
+        assert not accessibility_findings(page)
+        page.get_by_role("link", name="What is left").click()
+        expect(page.locator("section", has_text="What the wipe found")).to_contain_text("No deleter role")
+        page.go_back()
+    press(page, "Retry")
+    expect(page.get_by_text("The wipe is being tried again.")).to_be_visible()
+    shows(page, "Ended")
+
+    page.get_by_role("link", name=lease["sandbox_id"]).click()
+    unfold(page, "Restore")
+    press(page, "Restore")
+    shows(page, "Quarantined")
+    until("Google has it back", 60, lambda: gcp.projects()[lease["sandbox_id"]]["state"] == "ACTIVE")
 
 
 def test_every_page_is_accessible_fits_a_phone_and_keeps_text_as_text(server, gcp, ada, visit):
@@ -401,9 +409,23 @@ def test_every_page_is_accessible_fits_a_phone_and_keeps_text_as_text(server, gc
             page.evaluate("document.querySelectorAll('.menu details').forEach((fold) => (fold.open = true))")
             assert not page.locator("#injected").count(), path
             assert not hostile or HOSTILE[:80] in page.locator("main").inner_text(), path
-            for scheme, size in [("light", {"width": 1280, "height": 800}), ("dark", PHONE)]:
+            for scheme, size, rules in [("light", DESKTOP, []), ("dark", PHONE, RULES_OF_LOOKS)]:
                 page.emulate_media(color_scheme=scheme)
                 page.set_viewport_size(size)
                 too_wide = page.evaluate("document.documentElement.scrollWidth > innerWidth")
-                findings[path, scheme] = accessibility_findings(page) + ["scrolls sideways"] * too_wide
+                findings[path, scheme] = accessibility_findings(page, *rules) + ["scrolls sideways"] * too_wide
     assert not {where: found for where, found in findings.items() if found}
+
+
+def test_an_account_is_adopted_after_a_preview_and_its_typed_id(server, visit):
+    offered = server.organization.new_account(managed=False)
+    queue = messes.queue(offered).rpartition("/")[2]
+    move(server.organization, offered.id, until("the OUs exist", 120, lambda: units(server.organization).get("intake")))
+    page = visit("admin", "/admin/adopt")
+    page.get_by_role("link", name="Preview").click(timeout=240_000)
+    expect(page.locator("section", has_text="What would be deleted")).to_contain_text(queue)
+    assert not accessibility_findings(page) and offered.untouched()
+    page.get_by_label("to confirm").fill(offered.id)
+    press(page, "Adopt and wipe it")
+    expect(page.get_by_role("heading", level=1)).to_have_text(f"AWS account {offered.id}")
+    expect(page.locator("#about")).to_contain_text("Adopted")

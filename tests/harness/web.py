@@ -56,8 +56,10 @@ def complaints_of(page: Page) -> list[str]:
     return seen
 
 
-def accessibility_findings(page: Page) -> list[str]:
-    """All that axe-core finds, however slight."""
-    page.evaluate((TESTS / "node_modules/axe-core/axe.min.js").read_text())
-    violations = page.evaluate("axe.run({resultTypes: ['violations'], preload: false})")["violations"]
+def accessibility_findings(page: Page, *rules: str) -> list[str]:
+    """All that axe-core finds, however slight: by its default rules, or by these."""
+    if not page.evaluate("'axe' in window"):
+        page.evaluate((TESTS / "node_modules/axe-core/axe.min.js").read_text())
+    options = {"resultTypes": ["violations"], "preload": False, **({"runOnly": rules} if rules else {})}
+    violations = page.evaluate("async (options) => (await axe.run(options)).violations", options)
     return [f"{found['id']}: {found['nodes'][0]['html'][:200]}" for found in violations]

@@ -74,7 +74,9 @@ pub(super) async fn page(viewer: Viewer, Path(id): Path<String>) -> Reply {
 pub(super) async fn draw(viewer: &Viewer, id: &str, form: &Form) -> Reply {
     let (control, actor, now) = (viewer.control(), &viewer.actor, viewer.control().now());
     let LeaseDetail { lease, spend, mut timeline, snippets } = control.lease_detail(actor, id).await?;
-    let mut teammates = if lease.can.hand_over { control.teammates(actor, &lease.team).await? } else { Vec::new() };
+    // A workshop's guest owns a lease without being in its team, and is not told who is.
+    let knows_team = lease.can.hand_over && (actor.is_admin() || actor.whoami().teams.contains(&lease.team));
+    let mut teammates = if knows_team { control.teammates(actor, &lease.team).await? } else { Vec::new() };
     teammates.retain(|name| *name != lease.owner);
     timeline.reverse();
     // A tool that refreshes its credentials would otherwise push all else off the page.

@@ -18,7 +18,10 @@ pub(super) trait Words: Display {
 
     /// A field's problem, with a capital and a full stop.
     fn sentence(&self) -> String {
-        let text = capitalized(&self.to_string());
+        let text = self.to_string();
+        // An address or an id at the start keeps its case.
+        let is_word = text.split(' ').next().is_some_and(|word| word.bytes().all(|byte| byte.is_ascii_lowercase()));
+        let text = if is_word { capitalized(&text) } else { text };
         if text.ends_with(['.', '?']) { text } else { text + "." }
     }
 
