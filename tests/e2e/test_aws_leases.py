@@ -228,7 +228,12 @@ def test_access_ends_in_layers_and_the_wipe_borrows_the_tenants_roles(server, ad
     assert not [one for one in account("iam").list_roles()["Roles"] if one["RoleName"].startswith("sandlot-")]
     assert place(organization, id) == "parked"
     assert not budget(organization, lease)
-    assert set(tags(organization, id)) == {"sandlot:managed", "sandlot:installation", "sandlot:key"}
+    assert set(tags(organization, id)) == {
+        "sandlot:managed",
+        "sandlot:installation",
+        "sandlot:key",
+        "sandlot:last-lease",
+    }
     receipt = ada.show(lease, "receipt")
     assert data in json.dumps(receipt["wipe"]["removed"])
     assert "sandlot-tenant-" not in json.dumps(receipt["wipe"])

@@ -1,11 +1,13 @@
 """Making, preparing, adopting and closing accounts, and blueprints."""
 
 import json
+import time
+from string import Template
 
 import pytest
 
 from harness import messes
-from harness.process import until
+from harness.process import ROOT, until
 from harness.sandboxes import (
     SMALL_POOL,
     move,
@@ -16,6 +18,7 @@ from harness.sandboxes import (
     tags,
     units,
     wait_for_sandbox,
+    works,
 )
 
 pytestmark = pytest.mark.one_database
@@ -99,7 +102,7 @@ def test_a_blueprint_is_deployed_as_the_tenant_before_hand_over(server):
     account, outputs = server.account(lease), lease["outputs"]
     assert outputs["TableName"] in account("dynamodb").list_tables()["TableNames"]
     assert outputs["BucketName"] in [bucket["Name"] for bucket in account("s3").list_buckets()["Buckets"]]
-    assert outputs["QueueUrl"] in account("sqs").list_queues()["QueueUrls"]
+    assert account("sqs").get_queue_url(QueueName=outputs["QueueUrl"].rpartition("/")[2])
     (created,) = account.calls("cloudformation:CreateStack")
     assert "/sandlot-tenant-" in created.principal
     assert "RoleARN" not in created.params
@@ -178,11 +181,56 @@ def test_an_account_is_adopted_only_from_intake_then_held_and_closed(server, adm
     until("the hold is marked", 60, lambda: "sandlot:hold" in tags(organization, offered.id))
     order("lift_hold")
     until("the mark is lifted", 60, lambda: "sandlot:hold" not in tags(organization, offered.id))
+
+    # As if a whole lease had passed since the backup that the database comes from.
+    tag(organization, offered.id, "sandlot:last-lease", "forgotten")
+    admin.json("POST", "/api/v1/admin/check")
+    assert "forgotten" in wait_for_sandbox(admin, offered.id, "quarantined")["set_aside"]
     order("close")
     wait_for_sandbox(admin, offered.id, "closed")
     assert organization("organizations").describe_account(AccountId=offered.id)["Account"]["State"] != "ACTIVE"
     assert bystander.untouched()
     assert not bystander.calls()
+
+
+def test_the_shipped_role_suffices_and_the_doctor_names_what_it_lacks(serve, aws):
+    organization = strict_organization(aws, max_accounts=10)
+    iam, management, parent = organization("iam"), organization.management.id, organization.unit("sandboxes")
+    path = f"{organization.id}/{organization.root}/{parent}/"
+    places = {"management": management, "organization": organization.id, "root": organization.root, "path": path}
+    granted = Template((ROOT / "policies/aws/role.json").read_text()).substitute(places)
+    trust = messes.policy({"Effect": "Allow", "Principal": {"AWS": management}, "Action": "sts:AssumeRole"})
+    arn = iam.create_role(RoleName="sandlot", AssumeRolePolicyDocument=trust)["Role"]["Arn"]
+    config = SMALL_POOL.replace("pool_size = 0", "pool_size = 1") + f'role_arn = "{arn}"\nparent_ou = "{parent}"'
+    server = serve(config, organization=organization, start=False)
+
+    def doctor(policy):
+        iam.put_role_policy(RoleName="sandlot", PolicyName="sandlot", PolicyDocument=policy)
+        began, lines = time.time(), json.loads(server.run("doctor", "--json", check=False).stdout)
+        calls = {call.name.partition(":")[2] for call in organization.calls(since=began)}
+        assert not {call for call in calls if call.startswith(("Create", "Enable", "Put", "Tag", "Move", "Delete"))}
+        return {line["check"]["subject"]: line["check"] for line in lines if line["section"] == "AWS"}
+
+    def troubles(checks):
+        return {subject: check["verdict"] for subject, check in checks.items() if check["verdict"] != "pass"}
+
+    checks = doctor(granted.replace('"organizations:CloseAccount",', "").replace('"ce:GetCostAndUsage",', ""))
+    assert checks["permissions"]["detail"].endswith("ce:GetCostAndUsage, organizations:CloseAccount")
+    assert "room for 9 " in checks["account quota"]["detail"]
+    unready = ("service control policies", "resource control policies", "centralized root access", "listings")
+    failed = {"permissions": "fail", "Cost Explorer": "fail", "account quota": "warn"}
+    assert troubles(checks) == dict.fromkeys(unready, "warn") | failed
+
+    iam.put_role_policy(RoleName="sandlot", PolicyName="sandlot", PolicyDocument=granted)
+    organization.configure(root_access=True, max_accounts=30)
+    server.start()
+    server.api().wait_for_pool()
+    with organization.fault("sqs:ListQueues", error="denied"):
+        checks = doctor(granted)
+    assert troubles(checks) == {"listings": "fail"}
+    assert "sqs queue" in checks["listings"]["detail"]
+    assert works(server, server.api().act(server.api().lease(), "credentials"))
+    assert "/sandlot/" in organization.calls("organizations:MoveAccount")[-1].principal
 
 
 @pytest.mark.parametrize(

@@ -93,7 +93,7 @@ fn trusted_services(trust: &Value) -> Vec<String> {
     names.map(String::from).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
 }
 
-fn one_or_many(value: &Value) -> &[Value] {
+pub fn one_or_many(value: &Value) -> &[Value] {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }
 

@@ -3,20 +3,21 @@
 use std::collections::BTreeMap;
 
 use aws_sdk_organizations::types::{
-    OrganizationFeatureSet, OrganizationalUnit, PolicySummary, PolicyType, PolicyTypeStatus, Root,
+    OrganizationFeatureSet, OrganizationalUnit, PolicySummary, PolicyType, PolicyTypeStatus, Root, Tag,
 };
 use sandlot_core::{
     cloud::{CloudError, Progress, Repairs, Result},
     report::PolicyStamp,
 };
 use sandlot_guardrails::{Kind, Policies};
+use sandlot_nuke::tags;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
     AwsCloud, digest,
     failure::{During, Unless, given},
-    organizations::{listing, patiently},
+    organizations::{listing, patiently, tag_list},
 };
 
 pub const PARKED: &str = "parked";
@@ -24,6 +25,7 @@ pub const CLEANING: &str = "cleaning";
 pub const INTAKE: &str = "intake";
 const LAYOUT: &str = "layout";
 const PLAN: &str = "plan";
+pub const POLICY_TYPES: [PolicyType; 2] = [PolicyType::ServiceControlPolicy, PolicyType::ResourceControlPolicy];
 const FULL_ACCESS: &str = "p-FullAWSAccess";
 
 pub fn unit_of(template: &str) -> String {
@@ -76,6 +78,17 @@ impl Layout {
     }
 }
 
+/// Who sandlot is, in the management account.
+pub struct Caller {
+    pub arn: String,
+    pub management: String,
+    pub organization: String,
+}
+
+pub fn status_of<'a>(root: &'a Root, kind: &PolicyType) -> Option<&'a PolicyTypeStatus> {
+    root.policy_types().iter().find(|summary| summary.r#type() == Some(kind))?.status()
+}
+
 impl AwsCloud {
     pub(crate) async fn layout(&self) -> Result<Layout> {
         let layout = self.context.notes.get(LAYOUT).await?;
@@ -86,7 +99,7 @@ impl AwsCloud {
         let notes = &self.context.notes;
         let before: Layout = notes.get(LAYOUT).await?.unwrap_or_default();
         let planned: Plan = notes.get(PLAN).await?.unwrap_or_default();
-        let (management, root) = tokio::try_join!(self.management_account(), self.root())?;
+        let (Caller { management, .. }, root) = tokio::try_join!(self.caller(), self.root())?;
         if !before.management.is_empty() && before.management != management {
             return Err(CloudError::Refused(format!(
                 "this database belongs to the organization of account {}, and the credentials to that of {management}",
@@ -130,7 +143,7 @@ impl AwsCloud {
         Ok(Progress::Done(repairs))
     }
 
-    async fn management_account(&self) -> Result<String> {
+    pub(crate) async fn caller(&self) -> Result<Caller> {
         let client = &self.organizations.client;
         let (described, caller) = tokio::try_join!(
             patiently("organizations:DescribeOrganization", || client.describe_organization().send()),
@@ -138,7 +151,7 @@ impl AwsCloud {
         )?;
         let organization = given(described.organization, "the organization")?;
         let management = given(organization.master_account_id, "the management account")?;
-        let caller = given(caller.account, "the caller's account")?;
+        let (caller, arn) = given(caller.account.zip(caller.arn), "the caller")?;
         if caller != management {
             return Err(CloudError::Refused(format!(
                 "sandlot is acting in account {caller}; set aws.role_arn to a role in the management account, {management}"
@@ -147,19 +160,18 @@ impl AwsCloud {
         if organization.feature_set != Some(OrganizationFeatureSet::All) {
             return Err(CloudError::Refused("guardrails need all features of AWS Organizations; enable them".into()));
         }
-        Ok(management)
+        Ok(Caller { arn, management, organization: given(organization.id, "the organization's id")? })
     }
 
-    async fn root(&self) -> Result<Root> {
+    pub(crate) async fn root(&self) -> Result<Root> {
         let roots = listing!("organizations:ListRoots", self.organizations.client.list_roots(), roots).await?;
         given(roots.into_iter().next(), "the organization's root")
     }
 
     /// Enabling a type restricts nobody: AWS attaches a policy that allows everything throughout.
     async fn enable_policy_types(&self, root: &Root) -> Result<bool> {
-        for kind in [PolicyType::ServiceControlPolicy, PolicyType::ResourceControlPolicy] {
-            let summary = root.policy_types().iter().find(|summary| summary.r#type() == Some(&kind));
-            match summary.and_then(|summary| summary.status()) {
+        for kind in POLICY_TYPES {
+            match status_of(root, &kind) {
                 Some(PolicyTypeStatus::Enabled) => continue,
                 Some(_) => {}
                 None => {
@@ -192,7 +204,7 @@ impl AwsCloud {
         Ok((top, children))
     }
 
-    async fn units_in(&self, parent: &str) -> Result<Option<Vec<OrganizationalUnit>>> {
+    pub(crate) async fn units_in(&self, parent: &str) -> Result<Option<Vec<OrganizationalUnit>>> {
         let request = self.organizations.client.list_organizational_units_for_parent().parent_id(parent);
         let units = listing!("organizations:ListOrganizationalUnitsForParent", request.clone(), organizational_units);
         Ok(units.await.unless("ParentNotFound")?)
@@ -200,12 +212,18 @@ impl AwsCloud {
 
     async fn make_unit(&self, parent: &str, name: &str) -> Result<String> {
         let request = self.organizations.client.create_organizational_unit().parent_id(parent).name(name);
+        let request = request.set_tags(Some(self.own_tags()?));
         let made = self.organizations.write("organizations:CreateOrganizationalUnit", || request.clone().send()).await;
         let id = match made.unless("DuplicateOrganizationalUnit")? {
             Some(reply) => reply.organizational_unit.and_then(|unit| unit.id),
             None => named(&self.units_in(parent).await?.unwrap_or_default(), name),
         };
         given(id, "the new OU")
+    }
+
+    /// By these, sandlot's role can be kept from other OUs and policies.
+    fn own_tags(&self) -> Result<Vec<Tag>> {
+        tag_list(&[(tags::MANAGED, "true"), (tags::INSTALLATION, &self.context.installation)])
     }
 
     /// The ids of this installation's policies, by name.
@@ -281,6 +299,7 @@ impl AwsCloud {
             .name(&policy.name)
             .description("Written by sandlot, which undoes any change.")
             .r#type(policy.kind.as_str().into())
+            .set_tags(Some(self.own_tags()?))
             .content(&policy.body);
         let made = self.organizations.write("organizations:CreatePolicy", || request.clone().send()).await;
         let id = match made.unless("DuplicatePolicy")? {

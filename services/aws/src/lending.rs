@@ -16,7 +16,7 @@ use crate::{
     layout::{PARKED, unit_of},
     member::{BASELINE, REGIONS, SESSION_NAME},
     organizations::Urgency,
-    ownership::{Place, Record, TAGGED},
+    ownership::{LAST_LEASE, Place, Record, TAGGED},
     roles::{Roles, role_arn},
     sessions::{LONGEST, signing_keys},
 };
@@ -29,6 +29,7 @@ const PROPAGATION: Span = Span::minutes(10);
 impl AwsCloud {
     pub(crate) async fn let_in(&self, site: &Site, loan: &Loan) -> Result<Progress<Handover>> {
         let mut record = self.held_by(site, Some(&loan.lease.id)).await?;
+        record.check_past(site).await?;
         let policies = record.layout.unit(&unit_of(&loan.lease.template))?.policies.clone();
         let identity = role_arn(&site.id, &Roles::claim(site, &loan.lease.id).await?.tenant());
         tokio::try_join!(self.open(site, &mut record, loan), self.block_internet(site, loan))?;
@@ -114,7 +115,9 @@ impl AwsCloud {
         if record.tag(tags::LEASE).is_none() || tagged.is_none_or(|time| time.as_second() < loan.expires_at.as_second())
         {
             let expires = format!("{:.0}", loan.expires_at);
-            self.organizations.tag(site, &[(tags::LEASE, lease), (tags::EXPIRES, &expires)]).await?;
+            self.organizations
+                .tag(site, &[(tags::LEASE, lease), (LAST_LEASE, lease), (tags::EXPIRES, &expires)])
+                .await?;
         }
         site.notes.put(REGIONS, &self.regions_used(site, loan).await?).await?;
         site.notes.put(TAGGED, lease).await

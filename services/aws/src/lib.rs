@@ -7,6 +7,7 @@ mod blueprint;
 mod config;
 mod creation;
 mod disarming;
+mod doctor;
 mod failure;
 mod freezing;
 mod layout;
@@ -35,8 +36,8 @@ use jiff::civil::Date;
 use sandlot_core::{
     Cloud, Invalid, Lease,
     cloud::{
-        Bill, Candidate, Context, Credentials, Loan, Profile, Progress, Reading, Repairs, Result, Reuse, Site, Tally,
-        Visitor,
+        Bill, Candidate, Check, Context, Credentials, Loan, Profile, Progress, Reading, Repairs, Result, Reuse,
+        Sighting, Site, Tally, Visitor,
     },
     report::{Explanation, Finding, Guardrails, Handover, Inventory, Snippet, WipeReport},
 };
@@ -252,6 +253,14 @@ impl Cloud for AwsCloud {
 
     async fn close(&self, site: &Site) -> Result<Progress<()>> {
         self.close_account(site).await
+    }
+
+    async fn survey(&self) -> Result<Vec<Sighting>> {
+        self.sightings().await
+    }
+
+    async fn diagnose(&self, spare: Option<&Site>) -> Vec<Check> {
+        self.examine(spare).await
     }
 
     async fn candidates(&self) -> Result<Vec<Candidate>> {

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use sandlot_core::cloud::{CloudError, Result, Site};
+use sandlot_core::cloud::{Candidate, CloudError, Result, Sighting, Site};
 use sandlot_nuke::tags;
 
 use crate::{
@@ -19,6 +19,9 @@ use crate::{
 const KEY_TAG: &str = "sandlot:key";
 /// A note: the lease that the account has been tagged with.
 pub const TAGGED: &str = "tagged";
+/// A tag that outlasts the wipe, and a note of it from the last clean one. Where the two differ, a whole lease has
+/// come and gone that the database, restored from a backup, knows nothing of.
+pub const LAST_LEASE: &str = "sandlot:last-lease";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Place {
@@ -85,6 +88,16 @@ impl Record {
         self.check_tag(tags::LEASE, lease.or(tagged.as_deref()))
     }
 
+    /// Refuses to offer an account whose roles and history are not what the database says.
+    pub async fn check_past(&self, site: &Site) -> Result<()> {
+        let known: Option<String> = site.notes.get(LAST_LEASE).await?;
+        let last = self.tag(LAST_LEASE).filter(|last| ![known.as_deref(), self.tag(tags::LEASE)].contains(&Some(last)));
+        last.map_or(
+            Ok(()),
+            |last| Err(self.mismatch(&format!("has served the lease {last:?} unknown to the database"))),
+        )
+    }
+
     pub fn mismatch(&self, problem: &str) -> CloudError {
         CloudError::Mismatch(format!("account {} {problem}", self.id))
     }
@@ -124,6 +137,23 @@ impl AwsCloud {
         let record = self.owned(site).await?;
         record.check_lease(site, lease).await?;
         Ok(record)
+    }
+
+    /// The accounts that carry this installation's tags, and have not been taken elsewhere.
+    pub(crate) async fn sightings(&self) -> Result<Vec<Sighting>> {
+        let layout = self.layout().await?;
+        let units = layout.units.iter().filter(|(name, _)| *name != INTAKE).map(|(_, unit)| &unit.id);
+        let mut sightings = Vec::new();
+        for parent in [&layout.root, &layout.top].into_iter().chain(units).collect::<Vec<_>>() {
+            for Candidate { id, .. } in self.open_accounts_in(&layout, parent).await? {
+                let mut tags = self.organizations.tags(&id).await.unless("TargetNotFound")?.unwrap_or_default();
+                if tags.get(tags::INSTALLATION) == Some(&self.context.installation) {
+                    let lease = tags.remove(tags::LEASE).or(tags.remove(LAST_LEASE));
+                    sightings.push(Sighting { id, key: tags.remove(KEY_TAG), lease });
+                }
+            }
+        }
+        Ok(sightings)
     }
 
     pub(crate) async fn place_in(&self, site: &Site, record: &mut Record, unit: &str, urgency: Urgency) -> Result<()> {

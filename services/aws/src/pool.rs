@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::{
     AwsCloud,
     failure::{Failure, from_call, from_cleaner},
-    layout::{INTAKE, PARKED},
+    layout::{INTAKE, Layout, PARKED},
     member::BASELINE,
     organizations::{Urgency, listing, still_held},
     ownership::Place,
@@ -27,6 +27,7 @@ impl AwsCloud {
         let (account, mut record) = tokio::try_join!(self.organizations.account(&site.id), self.held_by(site, None))?;
         let account = account.ok_or_else(|| record.mismatch("is not in the organization"))?;
         record.check_tag(tags::LEASE, None)?;
+        record.check_past(site).await?;
         match state_of(&account) {
             AccountState::Active => {}
             AccountState::PendingActivation => return Ok(Progress::pending(10, "AWS is activating the account.")),
@@ -140,7 +141,11 @@ impl AwsCloud {
 
     pub(crate) async fn intake(&self) -> Result<Vec<Candidate>> {
         let layout = self.layout().await?;
-        let request = self.organizations.client.list_accounts_for_parent().parent_id(&layout.unit(INTAKE)?.id);
+        self.open_accounts_in(&layout, &layout.unit(INTAKE)?.id).await
+    }
+
+    pub(crate) async fn open_accounts_in(&self, layout: &Layout, parent: &str) -> Result<Vec<Candidate>> {
+        let request = self.organizations.client.list_accounts_for_parent().parent_id(parent);
         let accounts = listing!("organizations:ListAccountsForParent", request.clone(), accounts).await?;
         let open = accounts.into_iter().filter(|account| state_of(account) == AccountState::Active);
         let offered = open.filter_map(|account| Some(Candidate { id: account.id?, name: account.name? }));

@@ -21,7 +21,7 @@ use crate::{
     member::REGIONS,
     money::BUDGET,
     organizations::Urgency,
-    ownership::{Place, Record, TAGGED},
+    ownership::{LAST_LEASE, Place, Record, TAGGED},
     reports::{finding, gap, resource},
     roles::Roles,
 };
@@ -104,14 +104,17 @@ impl AwsCloud {
         self.remove_roles(site).await?;
         if let Some(lease) = lease {
             self.remove_budget(&record.layout.management, &lease.id).await?;
+            site.notes.put(LAST_LEASE, &record.tag(LAST_LEASE)).await?;
         }
         for note in [BUDGET, STOPPED, REGIONS, DENIED_SINCE, TAGGED] {
             site.notes.write(note, Value::Null).await?;
         }
-        if record.tag(tags::LEASE).or(record.tag(tags::EXPIRES)).is_some() {
-            self.organizations.untag(site, &[tags::LEASE, tags::EXPIRES]).await?;
-        }
-        Ok(())
+        // An unknown lease is forgotten once an admin has released the account and it has been wiped.
+        let known: Option<String> = site.notes.get(LAST_LEASE).await?;
+        let mut stale = vec![tags::LEASE, tags::EXPIRES];
+        stale.extend((record.tag(LAST_LEASE) != known.as_deref()).then_some(LAST_LEASE));
+        stale.retain(|key| record.tag(key).is_some());
+        if stale.is_empty() { Ok(()) } else { self.organizations.untag(site, &stale).await }
     }
 }
 

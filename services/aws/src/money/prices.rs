@@ -12,7 +12,7 @@ use sandlot_core::cloud::Result;
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
-use crate::failure::{During, unbuilt};
+use crate::failure::{During, Failure, unbuilt};
 
 const FRESH_FOR: Duration = Duration::from_secs(24 * 3_600);
 const RETRY_AFTER: Duration = Duration::from_secs(10 * 60);
@@ -64,6 +64,11 @@ impl Prices {
             entry.price = price.or(entry.price);
         }
         entry.price
+    }
+
+    pub async fn ping(&self) -> Result<(), Failure> {
+        let request = self.client.get_products().service_code("AmazonEC2").max_results(1);
+        request.send().await.during("pricing:GetProducts").map(drop)
     }
 
     async fn fetch(&self, query: &Query) -> Result<Option<f64>> {

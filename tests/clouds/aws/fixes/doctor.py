@@ -1,0 +1,44 @@
+"""What `sandlot doctor` asks: IAM's policy simulator, and the organization's quota of accounts."""
+
+from .. import access, policy
+from ..backend import iam
+from ..call import Call, Principal, Refusal, handles
+from ..models import Json
+
+
+def simulated(call: Call) -> Principal:
+    arn = call.params["PolicySourceArn"]
+    if role := access.role_at(arn):
+        return Principal(call.account, arn, role.id, session_name="simulation")
+    for user in iam(call.account).users.values():
+        if user.arn == arn:
+            return Principal(call.account, arn, user.id)
+    raise Refusal("NoSuchEntity", f"{arn} cannot be found.", 404)
+
+
+@handles("iam:SimulatePrincipalPolicy")
+def simulate(call: Call) -> Json:
+    """As on AWS, a request has only the condition keys that the caller supplies."""
+    documents, _ = access.identity_policies(simulated(call)) or ([], [])
+    context: policy.Context = {}
+    for entry in call.params.get("ContextEntries", []):
+        values = entry["ContextKeyValues"]
+        context[entry["ContextKeyName"].lower()] = values if entry["ContextKeyType"].endswith("List") else values[0]
+
+    def result(action: str, resource: str) -> Json:
+        allowed = policy.allows(documents, policy.Question(action, resource, context, ()))
+        decision = "allowed" if allowed else "implicitDeny"
+        if policy.denies(documents, policy.Question(action, resource, context, ())):
+            decision = "explicitDeny"
+        return {"EvalActionName": action, "EvalResourceName": resource, "EvalDecision": decision}
+
+    resources = call.params.get("ResourceArns") or ["*"]
+    results = [result(action, resource) for action in call.params["ActionNames"] for resource in resources]
+    return {"EvaluationResults": results, "IsTruncated": False}
+
+
+@handles("service-quotas:GetServiceQuota")
+def account_quota(call: Call) -> Json | None:
+    if (call.params["ServiceCode"], call.params["QuotaCode"]) != ("organizations", "L-E619E033"):
+        return None
+    return {"Quota": call.params | {"Adjustable": True, "Value": call.settings.max_accounts}}
