@@ -198,9 +198,10 @@ def test_the_shipped_role_suffices_and_the_doctor_names_what_it_lacks(serve, aws
     iam, management, parent = organization("iam"), organization.management.id, organization.unit("sandboxes")
     path = f"{organization.id}/{organization.root}/{parent}/"
     places = {"management": management, "organization": organization.id, "root": organization.root, "path": path}
-    granted = Template((ROOT / "policies/aws/role.json").read_text()).substitute(places)
     trust = messes.policy({"Effect": "Allow", "Principal": {"AWS": management}, "Action": "sts:AssumeRole"})
     arn = iam.create_role(RoleName="sandlot", AssumeRolePolicyDocument=trust)["Role"]["Arn"]
+    granted = Template((ROOT / "policies/aws/role.json").read_text()).substitute(places, role=arn)
+    tag(organization, parent, "sandlot:managed", "true")
     config = SMALL_POOL.replace("pool_size = 0", "pool_size = 1") + f'role_arn = "{arn}"\nparent_ou = "{parent}"'
     server = serve(config, organization=organization, start=False)
 

@@ -50,8 +50,10 @@ impl AwsCloud {
         let mut record = self.record(site).await?;
         self.check_marks(site, &record)?;
         if let Err(taken) = record.check_place() {
-            // No guardrails bind the tenant there.
-            self.revoke(site, &loan.barred, false).await?;
+            // No guardrails bind the tenant there, and sandlot's own role may not reach that far.
+            if let Err(error) = self.revoke(site, &loan.barred, false).await {
+                tracing::warn!(account = site.id, %error, "the tenant's sessions could not be revoked");
+            }
             return Err(taken);
         }
         record.check_lease(site, Some(&loan.lease.id)).await?;

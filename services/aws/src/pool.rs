@@ -171,7 +171,15 @@ impl AwsCloud {
             return if failure.is_transient() { Err(failure.into()) } else { refuse(failure.to_string()) };
         }
         if self.check_marks(site, &record).is_err() {
-            self.organizations.tag(site, &self.marks(site)).await?;
+            match self.organizations.tag(site, &self.marks(site)).await {
+                Err(CloudError::Refused(why)) if record.tag(tags::MANAGED).is_none() => {
+                    return refuse(format!(
+                        "tag it {} = true, so that sandlot's role may change it ({why})",
+                        tags::MANAGED
+                    ));
+                }
+                tagged => tagged?,
+            }
         }
         self.place_in(site, &mut record, PARKED, Urgency::Routine).await
     }

@@ -71,6 +71,7 @@ impl AwsCloud {
             "SecretAccessKey": session.secret_access_key,
             "SessionToken": session.session_token,
             "Expiration": expires_at,
+            "Region": self.regions_of(&loan.lease.template)[0],
         });
         Ok(Credentials { document: document.to_string().into(), expires_at })
     }

@@ -33,6 +33,7 @@ struct Policy {
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Statement {
+    effect: String,
     action: Vec<String>,
     resource: Vec<String>,
     #[serde(default)]
@@ -76,10 +77,12 @@ impl AwsCloud {
         let text = (ROLE.replace("${management}", &caller.management))
             .replace("${organization}", &caller.organization)
             .replace("${root}", root)
+            .replace("${role}", &self.principal(caller))
             .replace("${path}", &format!("{}/{root}/{units}", caller.organization));
         let policy: Policy = serde_json::from_str(&text).map_err(|error| sorted(false, error))?;
         let (iam, principal) = (Client::new(&self.sdk), self.principal(caller));
-        let simulations = policy.statement.iter().map(|statement| denied(&iam, &principal, statement));
+        let grants = policy.statement.iter().filter(|statement| statement.effect == "Allow");
+        let simulations: Vec<_> = grants.map(|statement| denied(&iam, &principal, statement)).collect();
         Ok(try_join_all(simulations).await?.into_iter().flatten().collect())
     }
 }

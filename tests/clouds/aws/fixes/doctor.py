@@ -1,9 +1,14 @@
 """What `sandlot doctor` asks: IAM's policy simulator, and the organization's quota of accounts."""
 
+from moto.iam import policy_validation
+
 from .. import access, policy
 from ..backend import iam
 from ..call import Call, Principal, Refusal, handles
 from ..models import Json
+
+# The resource of sts:AssumeRoot, which moto does not know.
+policy_validation.VALID_RESOURCE_PATH_STARTING_VALUES["iam"]["values"].append("root")
 
 
 def simulated(call: Call) -> Principal:
