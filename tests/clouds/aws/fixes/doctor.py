@@ -1,4 +1,4 @@
-"""What `sandlot doctor` asks: IAM's policy simulator, and the organization's quota of accounts."""
+"""What `sandlot doctor` asks: IAM's policy simulator, which moto lacks."""
 
 from moto.iam import policy_validation
 
@@ -40,10 +40,3 @@ def simulate(call: Call) -> Json:
     resources = call.params.get("ResourceArns") or ["*"]
     results = [result(action, resource) for action in call.params["ActionNames"] for resource in resources]
     return {"EvaluationResults": results, "IsTruncated": False}
-
-
-@handles("service-quotas:GetServiceQuota")
-def account_quota(call: Call) -> Json | None:
-    if (call.params["ServiceCode"], call.params["QuotaCode"]) != ("organizations", "L-E619E033"):
-        return None
-    return {"Quota": call.params | {"Adjustable": True, "Value": call.settings.max_accounts}}
