@@ -41,7 +41,8 @@ def run(aws: AwsCloud) -> Iterator[str]:
         env = server.env | {"SANDLOT_URL": server.url, "SANDLOT_TOKEN": ada.token}
         command = median_seconds(lambda: subprocess.run([SANDLOT, "ls"], env=env, check=True, capture_output=True), 21)
         added = command - median_seconds(lambda: ada.show(lease), 21)
-    yield f"answers within {start:.2f} s of starting; holds {idle:.0f} MB at rest, and {used:.0f} MB after filling its pool"
+    yield f"answers within {start:.2f} s of starting"
+    yield f"holds {idle:.0f} MB at rest, and {used:.0f} MB after filling its pool"
     yield f"`sandlot ls` adds {added * 1e3:.0f} ms to its request"
     assert start < START_SECONDS and max(idle, used) < IDLE_MEGABYTES and added < COMMAND_SECONDS, (
         f"the targets are {START_SECONDS} s, {IDLE_MEGABYTES} MB and {COMMAND_SECONDS * 1e3:.0f} ms"

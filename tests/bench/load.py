@@ -40,7 +40,7 @@ def samples(aws: AwsCloud) -> list[Json]:
 
 
 def write_history(file: Path, sample: list[Json], past: int, open: int) -> None:
-    """Copies of the two leases, each with its events and notes, spread over the teams. None has a job, so all is still."""
+    """Copies of the two leases, with their events and notes, spread over the teams. None has a job."""
     rows = [line["row"] for line in sample[1:-1]]
     ids = {row["values"]["state"]: row["values"]["id"] for row in rows if row["table"] == "leases"}
     wanted = [

@@ -57,7 +57,7 @@ impl Control {
             Some(id) => Some(find_lease(&mut db, id).await?.as_of(self.now())),
             None => None,
         };
-        let mut people = self.everyone(&mut db).await?;
+        let mut people = self.people_around(&mut db, event.team.as_deref()).await?;
         if let Some(guest) = lease
             .as_ref()
             .and_then(|lease| lease.guest())

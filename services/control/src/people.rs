@@ -86,7 +86,7 @@ impl Control {
             actor.program.is_none() && (actor.admin || actor.teams.contains(team)),
             "You are not in this team.",
         )?;
-        let people = self.everyone(&mut self.read().await?).await?;
+        let people = self.people_around(&mut self.read().await?, Some(team)).await?;
         Ok(people.into_iter().filter(|person| person.teams.contains(team)).map(|person| person.name).collect())
     }
 
@@ -96,25 +96,28 @@ impl Control {
         Ok(self.with_roles(name, via, &current.map(|person| person.groups).unwrap_or_default()))
     }
 
-    /// Everyone who is listed, or whose groups still count.
-    pub(crate) async fn everyone(&self, db: &mut Reader) -> Result<Vec<Actor>> {
+    /// The admins and the people of `team`: all who are listed, or whose groups still count.
+    pub(crate) async fn people_around(&self, db: &mut Reader, team: Option<&str>) -> Result<Vec<Actor>> {
         let settings = self.settings();
-        let listed =
-            settings.teams.values().flat_map(|team| team.members.iter().chain(&team.approvers)).chain(&settings.admins);
+        let team = team.and_then(|team| settings.teams.get(team));
+        let listed = team.iter().flat_map(|team| team.members.iter().chain(&team.approvers)).chain(&settings.admins);
         let mut groups: BTreeMap<String, Vec<String>> = listed.map(|email| (email.to_string(), Vec::new())).collect();
         if self.uses_groups() {
-            let seen = db.people_seen_since(self.now() - settings.group_lifetime).await?;
-            groups.extend(seen.into_iter().map(|person| (person.name, person.groups)));
+            let seen = db.people_seen_since(self.now() - settings.group_lifetime).await?.into_iter();
+            let near = |person: &Person| {
+                team.is_some_and(|team| team.has_member(&person.name, &person.groups))
+                    || self.is_admin(&person.name, &person.groups)
+            };
+            groups.extend(seen.filter(near).map(|person| (person.name, person.groups)));
         }
         Ok(groups.iter().map(|(name, groups)| self.with_roles(name, Via::Reconciler, groups)).collect())
     }
 
     /// The lease, with who may use it now and who no longer may.
     pub(crate) async fn loan(&self, db: &mut Reader, lease: &Lease) -> Result<Loan> {
-        let everyone = self.everyone(db).await?;
-        let mut members: BTreeSet<&str> =
-            everyone.iter().filter(|person| person.teams.contains(&lease.team)).map(Actor::name).collect();
-        members.extend(lease.guest());
+        let people = self.people_around(db, Some(&lease.team)).await?;
+        let members = people.iter().filter(|person| person.teams.contains(&lease.team)).map(Actor::name);
+        let members: BTreeSet<&str> = members.chain(lease.guest()).collect();
         let mut barred = BTreeSet::new();
         for visitor in &lease.visitors {
             let welcome = match lease.origin.get("token") {
@@ -139,12 +142,17 @@ impl Control {
             settings.teams.iter().filter(|(_, team)| holds(team, name, groups)).map(|(name, _)| name.clone()).collect()
         };
         Actor {
-            admin: settings.admins.iter().any(|admin| admin.as_str() == name)
-                || settings.admin_groups.iter().any(|group| groups.contains(group)),
+            admin: self.is_admin(name, groups),
             teams: teams_where(sandlot_core::Team::has_member),
             approves: teams_where(sandlot_core::Team::has_approver),
             ..Actor::person(name, via)
         }
+    }
+
+    fn is_admin(&self, name: &str, groups: &[String]) -> bool {
+        let settings = self.settings();
+        settings.admins.iter().any(|admin| admin.as_str() == name)
+            || settings.admin_groups.iter().any(|group| groups.contains(group))
     }
 
     fn groups(&self) -> impl Iterator<Item = &String> {

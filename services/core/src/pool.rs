@@ -31,7 +31,10 @@ impl Wait {
     pub fn forecast(self, noun: &str) -> String {
         match self {
             Self::Preparing | Self::Scheduled => format!("Ready in a few minutes, as the next {noun} is prepared."),
-            Self::PoolFull | Self::CloudLimit => format!("Every {noun} is in use, so a request waits in line."),
+            Self::PoolFull => format!("Every {noun} is in use, so a request waits in line."),
+            Self::CloudLimit => {
+                format!("The cloud will not provide another {noun} for now, so a request waits in line.")
+            }
             Self::TeamShare => format!("Your team holds its share of the {noun}s, so a request waits in line."),
             Self::History => format!("A request waits until an admin releases another team's or tier's {noun}."),
         }
@@ -121,6 +124,7 @@ impl<'a> Pool<'a> {
                 Some(history) => history.team == demand.team && history.tier == demand.tier,
                 None => may_grow,
             };
+            let can_create = may_grow && room > 0;
             // Ready before coming, and the team's own before a fresh one, which any team could use.
             let best = |on_shelf: bool| {
                 let suits = |sandbox: &Sandbox| {
@@ -134,7 +138,6 @@ impl<'a> Pool<'a> {
                     (sandbox.state != SandboxState::Ready, self.binding(sandbox).is_none(), sandbox.since)
                 })
             };
-            let can_create = may_grow && room > 0;
             let answer =
                 if let Some(index) = best(true).or_else(|| best(false).filter(|_| !can_create && !demand.early)) {
                     let sandbox = &self.sandboxes[index];

@@ -108,6 +108,8 @@ impl Store {
                 }
                 Line::End { rows } if rows == restored => {
                     finish(&mut db).await?;
+                    // Or the planner would take the tables to be empty until it next looks.
+                    db.run("ANALYZE", args![]).await?;
                     db.commit().await?;
                     store.close().await;
                     return Ok(rows);
