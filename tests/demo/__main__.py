@@ -5,10 +5,12 @@ import signal
 import sys
 from pathlib import Path
 
+from clouds.slack import Workspace
 from harness.aws import aws_cloud
 from harness.gcp import gcp_cloud
 from harness.server import serving
 
+from .chat import Chat
 from .prompt import Prompt
 from .tenant import AwsTenant, GcpTenant
 
@@ -20,10 +22,13 @@ def main() -> None:
     with contextlib.ExitStack() as running:
         aws = AwsTenant(running.enter_context(aws_cloud()))
         gcp = running.enter_context(gcp_cloud())
-        server = running.enter_context(serving(aws.organization, gcp.toml, env=gcp.env, start=False))
+        slack = running.enter_context(Workspace())
+        standins, env = gcp.toml + slack.config(), gcp.env | slack.env
+        server = running.enter_context(serving(aws.organization, standins, env=env, start=False))
+        slack.app_url = server.url
         server.configure(Path(__file__).with_name("sandlot.toml").read_text())
         server.start()
-        Prompt(server, {"aws": aws, "gcp": GcpTenant(gcp)}).cmdloop()
+        Prompt(server, {"aws": aws, "gcp": GcpTenant(gcp)}, Chat(slack, "member@example.com")).cmdloop()
 
 
 with contextlib.suppress(KeyboardInterrupt):

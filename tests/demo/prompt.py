@@ -10,21 +10,18 @@ from harness.aws import Json
 from harness.process import until
 from harness.server import Server
 
+from .chat import Chat
 from .tenant import Tenant
 
 ROLES = {"member": "asks for sandboxes", "approver": "decides on large requests", "admin": "runs the pool"}
 
 
-class Mistake(Exception):  # noqa: N818
-    """Something for the person at the prompt to put right."""
-
-
 class Prompt(cmd.Cmd):
     prompt = "\ndemo> "
 
-    def __init__(self, server: Server, tenants: dict[str, Tenant]) -> None:
+    def __init__(self, server: Server, tenants: dict[str, Tenant], chat: Chat) -> None:
         super().__init__()
-        self.server, self.tenants = server, tenants
+        self.server, self.tenants, self.chat = server, tenants, chat
         self.member, self.admin = server.api("member@example.com"), server.api("admin@example.com", admin=True)
 
     def preloop(self) -> None:
@@ -39,8 +36,9 @@ class Prompt(cmd.Cmd):
                 threading.Event().wait()
             return True
         try:
-            return super().onecmd(line.lower())
-        except (Mistake, AssertionError) as mistake:
+            name, _, rest = line.strip().partition(" ")
+            return super().onecmd(f"{name.lower()} {rest}")
+        except AssertionError as mistake:
             print(mistake)
             return False
 
@@ -48,16 +46,16 @@ class Prompt(cmd.Cmd):
         return False
 
     def default(self, line: str) -> None:
-        raise Mistake(f"There is no command {line!r}. `help` lists them.")
+        raise AssertionError(f"There is no command {line!r}. `help` lists them.")
 
     def lease(self, id: str, state: str) -> Json:
         """The newest lease in that state, of those whose id starts so."""
         query = "open=true" if state == "open" else f"state={state}"
         for lease in self.admin.json("GET", f"/api/v1/leases?{query}")["items"]:
-            if lease["id"].startswith(id):
+            if lease["id"].startswith(id.lower()):
                 return dict(lease)
         advice = "`runaway` freezes one." if state == "frozen" else "Ask for one in the browser, or type `new`."
-        raise Mistake(f"There is no {state} lease{f' {id}' if id else ''}. {advice}")
+        raise AssertionError(f"There is no {state} lease{f' {id}' if id else ''}. {advice}")
 
     def do_tour(self, template: str) -> None:
         """a whole lease in a minute: new, fill, runaway, thaw, end. Or: tour gcp"""
@@ -66,10 +64,12 @@ class Prompt(cmd.Cmd):
             step(id)
 
     def new(self, template: str) -> Json:
-        terms = {"template": template or "quick", "budget": None, "duration": None, "purpose": "see how sandlot works"}
+        template, names = template.lower() or "quick", list(self.server.config["templates"])
+        assert template in names, f"There is no template {template!r}. Choose from {', '.join(names)}."
+        terms = {"template": template, "budget": None, "duration": None, "purpose": "see how sandlot works"}
         lease = self.member.ask(**terms)
         if lease["state"] == "pending":
-            raise Mistake(f"This request needs the approver: {lease['url']}")
+            raise AssertionError(f"This request needs the approver: {lease['url']}")
         lease = self.member.wait(lease, "active")
         print(
             f"Lent {lease['sandbox_kind']} {lease['sandbox_id']} with ${lease['budget']:g}. Watch it at {lease['url']}"
@@ -100,7 +100,7 @@ class Prompt(cmd.Cmd):
         lease = self.lease(id, "frozen")
         budget = min(lease["max_budget"], math.ceil(5 * max(lease["spent"], lease["budget"])))
         if self.admin.act(lease, "extend", budget=budget)["proposal"]:
-            raise Mistake(f"A budget of ${budget:g} needs the approver: {lease['url']}")
+            raise AssertionError(f"A budget of ${budget:g} needs the approver: {lease['url']}")
         self.admin.wait(lease, "active")
         print(f"With its budget raised to ${budget:g}, the lease is active again.")
         self.report_machines(lease, "running")
@@ -118,6 +118,14 @@ class Prompt(cmd.Cmd):
         self.admin.wait(lease, "ended")
         wipe = self.admin.show(lease, "receipt")["wipe"]
         print(f"Removed {len(wipe['removed'])} resources. {wipe['proof']}\nThe receipt: {lease['url']}/receipt")
+
+    def do_slack(self, text: str) -> None:
+        """type after /sandlot in a stand-in Slack, as the member: slack new quick 2h $20"""
+        print(self.chat.type(text or "help"))
+
+    def do_click(self, label: str) -> None:
+        """press a [button] in a Slack message; alone, show new messages"""
+        print(self.chat.click(label) if label else self.chat.news() or "There are no new messages.")
 
     def do_links(self, _: str) -> None:
         """print new sign-in links; each works once"""

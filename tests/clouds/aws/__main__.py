@@ -1,6 +1,7 @@
 """`python -m clouds.aws [PORT]` serves the stand-in on loopback and prints its address."""
 
 import contextlib
+import gc
 import importlib
 import logging
 import pkgutil
@@ -47,6 +48,7 @@ class Server(ThreadingHTTPServer):
 
 
 def main(port: int) -> None:
+    gc.set_threshold(200_000, 50, 100)  # the heap is mostly service models, which are slow to walk and never garbage
     logging.disable(logging.CRITICAL)
     warnings.simplefilter("ignore")
     for package in (services, fixes):

@@ -45,11 +45,17 @@ dispatcher.get_backend_for_host = backend_for_host  # type: ignore[method-assign
 moto.core.responses.method_names_from_class = functools.cache(moto.core.responses.method_names_from_class)  # type: ignore[attr-defined]
 
 
+hollow_replies: dict[tuple[str, str], Response] = {}  # by call and protocol
+
+
 def perform(call: Call) -> Response:
     for handler in (*HANDLERS.get(call.name, ()), *HANDLERS.get(f"{call.service}:*", ())):
         answer = handler(call)
         if answer is not None:
             return answer if isinstance(answer, Response) else call.reply(answer)
+    if call.settings.hollow and call.reads and call.service != "iam":
+        call.made_up, key = True, (call.name, call.protocol)
+        return hollow_replies.get(key) or hollow_replies.setdefault(key, call.reply(call.empty()))
     return ask_moto(call)
 
 

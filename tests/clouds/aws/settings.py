@@ -18,6 +18,7 @@ class Settings:
     failures: float = 0.0  # share of calls answered 500; half of those still took effect
     enforce: bool = False  # evaluate SCPs, identity policies, boundaries and session policies
     regions: tuple[str, ...] = ("us-east-1", "us-west-2", "eu-west-1", "ap-south-1")  # those enabled
+    hollow: bool = False  # reads outside IAM find nothing, at little cost: for runs with hundreds of accounts
     session_seconds: float | None = None  # sessions in the account end this soon, whatever was asked for
     session_expiry_told: bool = True  # false: their stated expiry is still what was asked for
     role_seconds: float = 0.0  # until a new role can be assumed
