@@ -1,6 +1,7 @@
 # Needs Rust, Python 3.11 or later, and make. `make help` lists the targets.
 
 PYTHON ?= python3
+DIST ?= dist
 # Outside the checkout, so that every clone and work tree shares it.
 VENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sandlot/venv
 INSTALLED := $(VENV)/installed-$(firstword $(shell cksum tests/requirements.txt))
@@ -11,7 +12,7 @@ PYTEST := $(VENV)/bin/pytest
 # $(call need,PROGRAM,DEBIAN PACKAGE)
 need = @command -v $(1) >/dev/null || { echo "$(1) is missing: apt-get install $(2)" >&2; exit 1; }
 
-.PHONY: help demo test e2e lint bench build venv node
+.PHONY: help demo test e2e lint bench dist build venv node
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z0-9]+:.*## / { printf "make %-6s %s\n", $$1, $$2 }' Makefile
@@ -32,11 +33,15 @@ lint: venv ## Check formatting, lints and types
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy $$(git ls-files '*.py' ':!tests/e2e')
-	shellcheck .ci/run $$(git ls-files '*.sh')
+	shellcheck .ci/run deploy/debian/p* $$(git ls-files '*.sh')
 
 bench: venv ## Run the benchmarks, or some: make bench ARGS="race handover"
 	$(if $(SANDLOT),,cargo build --workspace --release)
 	SANDLOT=$(or $(SANDLOT),target/release/sandlot) $(RUN) -m bench $(ARGS)
+
+dist: ## Make a release archive and a Debian package in dist/
+	$(if $(SANDLOT),,cargo build --workspace --release --locked)
+	deploy/dist.sh $(or $(SANDLOT),target/release/sandlot) $(DIST)
 
 build:
 	$(if $(SANDLOT),,cargo build --workspace)

@@ -1,0 +1,62 @@
+#!/usr/bin/env bash
+# Packs a binary as a release archive and, where dpkg is, as a Debian package: dist.sh BINARY FOLDER
+set -euo pipefail
+umask 022
+binary=$(realpath "$1")
+mkdir -p "$2"
+out=$(cd "$2" && pwd)
+cd "$(dirname "$0")/.."
+stage=$(mktemp -d)
+trap 'rm -rf "$stage"' EXIT
+version=$("$binary" --version | cut -d' ' -f2)
+
+# Only what git tracks, so that nobody's Terraform state is shipped. The modules read policies/.
+copy_shared_files() {
+  mkdir -p "$1"
+  git ls-files -z LICENSE ':(glob)*.md' deploy/alerts.yml deploy/systemd docs policies terraform |
+    tar -c --null -T - | tar -x --no-same-owner --no-same-permissions -C "$1"
+}
+
+pack_archive() {
+  local name
+  name=sandlot-$version-$(uname -s | tr '[:upper:]' '[:lower:]')-$(uname -m)
+  copy_shared_files "$stage/$name"
+  install "$binary" "$stage/$name/sandlot"
+  tar -czf "$out/$name.tar.gz" --owner=0 --group=0 -C "$stage" "$name"
+  made+=("$name.tar.gz")
+}
+
+pack_debian() {
+  local root=$stage/debian/sandlot name unit
+  local units=$root/usr/lib/systemd/system config=$root/etc/sandlot/sandlot.toml
+  name=sandlot_${version}_$(dpkg --print-architecture).deb
+  copy_shared_files "$root/usr/share/sandlot"
+  install -D "$binary" "$root/usr/bin/sandlot"
+  install -Dm644 LICENSE "$root/usr/share/doc/sandlot/copyright"
+  install -Dm644 -t "$units" deploy/systemd/sandlot*
+  for unit in sandlot sandlot-reap; do
+    install -Dm644 -t "$units/$unit.service.d" deploy/systemd/common.conf
+  done
+  install -Dm600 -t "$root/etc/sandlot" deploy/debian/environment
+  "$binary" --config "$config" init >/dev/null
+  sed -i 's|sqlite://sandlot.db|sqlite:///var/lib/sandlot/sandlot.db|; s|A file beside this one|A file|' "$config"
+
+  install -D -t "$root/DEBIAN" deploy/debian/{postinst,prerm}
+  printf '/etc/sandlot/%s\n' environment sandlot.toml >"$root/DEBIAN/conffiles"
+  cp deploy/debian/control "$stage/debian"
+  printf 'sandlot (%s) stable; urgency=medium\n\n  * See CHANGELOG.md.\n\n -- The sandlot project <>  %s\n' \
+    "$version" "$(date -R)" >"$stage/debian/changelog"
+  (cd "$stage" && dpkg-shlibdeps "$root/usr/bin/sandlot" && dpkg-gencontrol -P"$root")
+  dpkg-deb --root-owner-group --build "$root" "$out/$name" >/dev/null
+  made+=("$name")
+}
+
+made=()
+pack_archive
+if command -v dpkg-gencontrol >/dev/null; then
+  pack_debian
+else
+  echo "For a Debian package too: apt-get install dpkg-dev" >&2
+fi
+cd "$out"
+sha256sum "${made[@]}" | tee SHA256SUMS
