@@ -114,7 +114,12 @@ def decide(documents: list[dict[str, str]], calls: Iterable[str], *, checked: bo
     """Each call's result under an OU's documents. Unless `checked`, the action need not be a published one."""
     calls = list(calls)
     policies = {kind: [json.loads(one["body"]) for one in documents if one["kind"] == kind] for kind in ("SCP", "RCP")}
-    question = json.dumps({"policies": policies, "requests": [request(call, checked) for call in calls]})
+    return dict(zip(calls, simulate([request(call, checked) for call in calls], policies), strict=True))
+
+
+def simulate(requests: list[dict[str, Any]], policies: dict[str, list[Any]] | None = None) -> list[str]:
+    """A request with an `identity` policy is judged by that, and by the `trust` policy of its resource."""
+    question = json.dumps({"policies": policies, "requests": requests})
     done = subprocess.run(["node", TESTS / "harness/simulate.mjs"], input=question, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    return dict(zip(calls, json.loads(done.stdout), strict=True))
+    return list(json.loads(done.stdout))

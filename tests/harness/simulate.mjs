@@ -11,7 +11,7 @@ const level = (policies) => [
 ];
 const { policies, requests } = await json(process.stdin);
 
-async function decide({ principal, action, resource, owner, context, inside, owned, checked }) {
+async function decide({ principal, action, resource, owner, context, inside, owned, checked, identity, trust }) {
   const simulation = {
     request: {
       principal: principal ?? anonymousPrincipal,
@@ -25,6 +25,7 @@ async function decide({ principal, action, resource, owner, context, inside, own
     serviceControlPolicies: inside ? level([allow(), ...policies.SCP]) : [],
     resourceControlPolicies: owned ? level([allow({ Principal: "*" }), ...policies.RCP]) : [],
   };
+  if (identity) Object.assign(simulation, { identityPolicies: [{ name: "own", policy: identity }], resourcePolicy: trust });
   if (!checked) return runUnsafeSimulation(simulation, {});
   // A checked run adds RCPFullAWSAccess itself, and refuses a policy, action or resource that AWS would refuse.
   simulation.resourceControlPolicies = owned ? level(policies.RCP) : [];
