@@ -22,10 +22,14 @@ if (request) {
   request.addEventListener("change", ({ target }) => target.name === "template" && followTemplate(request));
 }
 
-for (const field of document.querySelectorAll("[data-zone]")) {
-  field.value = Intl.DateTimeFormat().resolvedOptions().timeZone;
-  const hint = field.form.querySelector("[data-hint=starts_at]");
-  if (hint) hint.textContent = hint.textContent.replace("UTC", field.value.replaceAll("_", " "));
+// A day or time is meant on the viewer's clock, so that clock's offset at that time goes with it.
+for (const field of document.querySelectorAll("[type=date], [type=datetime-local]")) {
+  const hint = field.form.querySelector(`[data-hint=${field.name}]`);
+  hint.textContent = hint.textContent.replace("UTC", "your time zone");
+  field.form.addEventListener("formdata", ({ formData }) => {
+    const timeOfDay = field.type !== "date" ? "" : field.name === "to" ? "T23:59" : "T00:00";
+    if (field.value) formData.set(`${field.name}_offset`, -60 * new Date(field.value + timeOfDay).getTimezoneOffset());
+  });
 }
 
 /** Spreadsheets save UTF-8, UTF-16 with its mark, or the system's old code page. */

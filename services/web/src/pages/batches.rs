@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use askama::Template;
 use axum::{extract::Path, http::StatusCode};
-use jiff::{Timestamp, civil::DateTime};
-use sandlot_control::{Batch, BatchRequest, Ending, Error, LeaseQuery};
+use jiff::Timestamp;
+use sandlot_control::{Batch, BatchRequest, Ending, LeaseQuery};
 use sandlot_core::{
-    Invalid, LeaseState, Money, Span,
+    LeaseState, Money, Span,
     view::{LeaseView, TemplateView},
 };
 
@@ -79,21 +79,13 @@ pub(super) async fn form(viewer: Viewer, Filters(form): Filters) -> Reply {
     draw_form(&viewer, &form).await
 }
 
-fn start(form: &Form) -> Result<Option<Timestamp>, Error> {
-    let Some(time) = form.parse_or::<DateTime>("starts_at", "give a day and a time, such as 2027-01-31 09:00")? else {
-        return Ok(None);
-    };
-    let unclear = |_| Invalid::new("starts_at", "the clocks change then, so that time is skipped or comes twice");
-    Ok(Some(form.zone().to_ambiguous_timestamp(time).unambiguous().map_err(unclear)?))
-}
-
 pub(super) async fn book(viewer: Viewer, form: Form) -> Reply {
     let booked = async {
         let request = BatchRequest {
             team: form.given("team"),
             template: form.text("template").into(),
             people: form.text("people").into(),
-            starts_at: start(&form)?,
+            starts_at: form.local_time("starts_at")?,
             duration: form.parse("duration")?,
             budget: form.parse("budget")?,
             purpose: form.text("purpose").into(),

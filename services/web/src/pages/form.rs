@@ -7,7 +7,7 @@ use axum::{
     http::{StatusCode, request::Parts},
     response::{IntoResponse, Response},
 };
-use jiff::tz::TimeZone;
+use jiff::{Timestamp, civil::DateTime, tz::Offset};
 use sandlot_control::Error;
 use sandlot_core::Invalid;
 use sha2::{Digest, Sha256};
@@ -73,9 +73,13 @@ impl Form {
         self.parse(name).map_err(|_| Invalid::new(name, advice).into())
     }
 
-    /// The viewer's time zone, which the page's script sends along. UTC without it.
-    pub fn zone(&self) -> TimeZone {
-        TimeZone::get(self.text("zone")).unwrap_or(TimeZone::UTC)
+    /// A field's day or time on the viewer's clock. The page's script sends that clock's offset at that time, so the
+    /// server needs no database of zones. Without scripts it is UTC.
+    pub fn local_time(&self, name: &str) -> Result<Option<Timestamp>, Error> {
+        let advice = "write it like 2027-01-31, or 2027-01-31 09:00";
+        let Some(time) = self.parse_or::<DateTime>(name, advice)? else { return Ok(None) };
+        let offset = Offset::from_seconds(self.parse_or(&format!("{name}_offset"), advice)?.unwrap_or(0));
+        Ok(Some(offset.and_then(|offset| offset.to_timestamp(time)).map_err(|_| Invalid::new(name, advice))?))
     }
 
     /// The same for a form that is sent twice, and different once it is changed or loaded afresh.

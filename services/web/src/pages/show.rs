@@ -6,6 +6,7 @@ use askama::filters::Safe;
 use jiff::Timestamp;
 use sandlot_core::{
     LeaseState, SandboxState, Span, Tier,
+    pool::Wait,
     report::Resource,
     view::{LeaseView, TemplateView},
 };
@@ -147,7 +148,7 @@ impl ShowLease for LeaseView {
     }
 
     fn is_moving(&self) -> bool {
-        self.reopening || self.state.tone() == "busy"
+        self.reopening || (self.state.tone() == "busy" && self.wait.is_none_or(|wait| wait == Wait::Preparing))
     }
 }
 

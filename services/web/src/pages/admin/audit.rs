@@ -3,9 +3,9 @@
 use askama::Template;
 use axum::body::Body;
 use futures::{StreamExt, stream};
-use jiff::civil::Date;
+use jiff::SignedDuration;
 use sandlot_control::{Error, EventFilter, audit_csv};
-use sandlot_core::{Event, EventKind, Invalid, Via, view::Page};
+use sandlot_core::{Event, EventKind, Via, view::Page};
 use strum::IntoEnumIterator;
 
 use super::admins_only;
@@ -29,21 +29,14 @@ struct AuditPage<'a> {
 
 /// Days are those of the viewer's zone. Both ends are included.
 fn filter(query: &Form) -> Result<EventFilter, Error> {
-    let zone = query.zone();
-    let midnight = |field: &str, days_later: i64| -> Result<_, Error> {
-        let advice = "give a day, such as 2027-01-31";
-        let start = |day: Date| zone.to_zoned_datetime(day.checked_add(jiff::Span::new().days(days_later))?.into());
-        let start = query.parse_or(field, advice)?.map(start).transpose().map_err(|_| Invalid::new(field, advice))?;
-        Ok(start.map(|start| start.timestamp()))
-    };
     Ok(EventFilter {
         lease_id: query.given("lease"),
         team: query.given("team"),
         actor: query.given("actor"),
         kind: query.parse_or("kind", "choose an event from the list")?,
         via: query.parse_or("via", "choose an interface from the list")?,
-        from: midnight("from", 0)?,
-        to: midnight("to", 1)?,
+        from: query.local_time("from")?,
+        to: query.local_time("to")?.and_then(|day| day.checked_add(SignedDuration::from_hours(24)).ok()),
         ..Default::default()
     })
 }
