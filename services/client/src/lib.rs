@@ -1,1 +1,87 @@
-//! The command-line and MCP clients of the REST API.
+//! The command-line and MCP clients of the REST API. They parse, call and render: no rule lives here.
+
+mod access;
+mod api;
+mod batch;
+mod credentials;
+mod failure;
+mod identity;
+mod leases;
+mod login;
+mod mcp;
+mod render;
+mod run;
+mod target;
+mod terminal;
+mod waiting;
+
+use std::process::ExitCode;
+
+use clap::Subcommand;
+use sandlot_core::one_line;
+
+use crate::{api::Api, failure::Failure, terminal::Output};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Sign in to a sandlot server, through the browser
+    Login(login::LoginArgs),
+    /// Revoke and forget the token that `login` saved
+    Logout,
+    /// List the kinds of sandbox on offer
+    Templates(Output),
+    /// Take a lease, and wait until it is ready
+    New(leases::NewArgs),
+    /// List your teams' leases
+    Ls(leases::ListArgs),
+    /// Show a lease, what it holds, or its receipt
+    Show(leases::ShowArgs),
+    /// Add time to a lease, or raise its budget
+    Extend(leases::ExtendArgs),
+    /// End a lease, or withdraw a request
+    End(leases::EndArgs),
+    /// Open a sandbox's cloud console
+    Open(access::OpenArgs),
+    /// Print a lease's credentials as variables: eval "$(sandlot env LEASE)"
+    Env(access::EnvArgs),
+    /// Print a lease's credentials as JSON; on AWS, as a credential_process
+    Credentials(access::Entry),
+    /// Run a command in a sandbox of its own, which is wiped afterwards
+    Run(run::RunArgs),
+    /// Book, show or end a workshop's sandboxes
+    #[command(subcommand)]
+    Batch(batch::BatchCommand),
+    /// Serve a coding agent over MCP, on standard input and output
+    Mcp,
+}
+
+impl Command {
+    /// Reports its own errors, as each kind has an exit status.
+    pub async fn execute(self) -> ExitCode {
+        let wraps_a_command = matches!(self, Self::Run(_));
+        self.dispatch().await.unwrap_or_else(|error| {
+            terminal::note(format_args!("error: {}", one_line(&format!("{error:#}"))));
+            Failure::exit_status(&error, wraps_a_command).into()
+        })
+    }
+
+    async fn dispatch(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Run(args) => return run::run(Api::connect()?, args).await,
+            Self::Login(args) => login::login(args).await,
+            Self::Logout => login::logout().await,
+            Self::Templates(output) => leases::templates(&Api::connect()?, output).await,
+            Self::New(args) => leases::new(&Api::connect()?, args).await,
+            Self::Ls(args) => leases::list(&Api::connect()?, args).await,
+            Self::Show(args) => leases::show(&Api::connect()?, args).await,
+            Self::Extend(args) => leases::extend(&Api::connect()?, args).await,
+            Self::End(args) => leases::end(&Api::connect()?, args).await,
+            Self::Open(args) => access::open(&Api::connect()?, args).await,
+            Self::Env(args) => access::env(args).await,
+            Self::Credentials(entry) => access::credentials(entry).await,
+            Self::Batch(command) => batch::run(&Api::connect()?, command).await,
+            Self::Mcp => mcp::serve(Api::connect()?).await,
+        }
+        .map(|()| ExitCode::SUCCESS)
+    }
+}

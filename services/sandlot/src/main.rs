@@ -14,7 +14,7 @@ mod wiring;
 
 use std::{path::PathBuf, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::config::Config;
 
@@ -31,6 +31,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    #[command(flatten)]
+    Client(sandlot_client::Command),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
     /// Write a commented configuration file
     Init(setup::InitArgs),
     /// Check the configuration file, or print its schema
@@ -82,6 +86,11 @@ async fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     logging::start(if matches!(cli.command, Command::Serve | Command::Reap { .. }) { "info" } else { "warn" });
     let config = || Config::load(&cli.config);
     match cli.command {
+        Command::Client(command) => Ok(command.execute().await),
+        Command::Completions { shell } => {
+            clap_complete::generate(shell, &mut Cli::command(), "sandlot", &mut std::io::stdout());
+            Ok(ExitCode::SUCCESS)
+        }
         Command::Init(args) => setup::init(&cli.config, args),
         Command::Config(command) => setup::config(&cli.config, command).await,
         Command::Slack(command) => setup::slack(&cli.config, command),

@@ -1,0 +1,117 @@
+//! A workshop's sandboxes.
+
+use std::{
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+use clap::Subcommand;
+use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
+use sandlot_core::view::{LeaseRequest, LeaseView};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::{
+    api::Api,
+    failure::Kind,
+    leases::{Ending, Terms},
+    render,
+    target::id_in,
+    terminal::Output,
+};
+
+/// The server takes 256 KiB of text, which is twice that in UTF-16.
+const MAX_FILE: u64 = 512 * 1024;
+
+#[derive(Subcommand)]
+pub enum BatchCommand {
+    /// Book a sandbox for each address in a list: all of them, or none. The budget is for each
+    New {
+        #[command(flatten)]
+        terms: Terms,
+        /// A CSV or text file of addresses, or - for standard input
+        people: PathBuf,
+        /// Such as "2027-03-01 09:00" in this machine's zone, or 2027-03-01T09:00+01:00. Defaults to now
+        #[arg(long, value_parser = parse_start, value_name = "TIME")]
+        starts_at: Option<Timestamp>,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// List a batch's leases
+    Show {
+        batch: String,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// End, or call off, all of a batch's leases
+    End {
+        batch: String,
+        #[command(flatten)]
+        ending: Ending,
+        #[command(flatten)]
+        output: Output,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+struct Batch {
+    id: String,
+    leases: Vec<LeaseView>,
+}
+
+pub async fn run(api: &Api, command: BatchCommand) -> Result<()> {
+    let (batch, output): (Batch, _) = match command {
+        BatchCommand::New { terms, people, starts_at, output } => {
+            let LeaseRequest { team, template, duration, budget, purpose, .. } = terms.request(None);
+            let request = json!({
+                "team": team, "template": template, "duration": duration, "budget": budget, "purpose": purpose,
+                "people": read_list(&people)?, "starts_at": starts_at,
+            });
+            (api.post("batches", &request).await?, output)
+        }
+        BatchCommand::Show { batch, output } => {
+            (api.get(&format!("batches/{}", id_in("batches", &batch)?)).await?, output)
+        }
+        BatchCommand::End { batch, ending, output } => {
+            let path = format!("batches/{}", id_in("batches", &batch)?);
+            if ending.should_ask() {
+                ending.confirm(&api.get::<Batch>(&path).await?.leases)?;
+            }
+            (api.post(&format!("{path}/end"), &ending).await?, output)
+        }
+    };
+    output.print(&batch, |batch| render::batch(&batch.id, &batch.leases))
+}
+
+fn parse_start(typed: &str) -> Result<Timestamp, &'static str> {
+    let typed = typed.trim();
+    typed.parse().or_else(|_| {
+        let local = typed.parse::<DateTime>().ok().filter(|_| typed.contains(':'));
+        let local = local.ok_or("give a date and a time, such as \"2027-03-01 09:00\"")?;
+        let zoned = TimeZone::system().to_ambiguous_timestamp(local).unambiguous();
+        zoned.map_err(|_| "the clocks change at that time; add its offset, as in 2027-03-28T02:30+01:00")
+    })
+}
+
+fn read_list(file: &Path) -> Result<String> {
+    let refuse = |why: &str| Kind::BadInput.because(format!("{} {why}", file.display()));
+    let mut bytes = Vec::new();
+    let read = match file == Path::new("-") {
+        true => std::io::stdin().take(MAX_FILE + 1).read_to_end(&mut bytes),
+        false => std::fs::File::open(file).and_then(|file| file.take(MAX_FILE + 1).read_to_end(&mut bytes)),
+    };
+    if read.map_err(|error| refuse(&format!("cannot be read: {error}")))? as u64 > MAX_FILE {
+        return Err(refuse("is over 512 KiB"));
+    }
+    // This goes by a byte order mark. Letters of an old code page are lost, which matters only within an address.
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    if text.contains('\0') {
+        return Err(refuse("is not text; save it as CSV UTF-8"));
+    }
+    let is_damaged = |word: &str| word.contains('@') && word.contains(char::REPLACEMENT_CHARACTER);
+    match text.lines().position(|line| line.split([',', ';', '\t', ' ', '\r', '<']).any(is_damaged)) {
+        Some(row) => Err(refuse(&format!("has an address in row {} that is not UTF-8; save it as CSV UTF-8", row + 1))),
+        None => Ok(text.into()),
+    }
+}
