@@ -13,6 +13,7 @@ mod channel;
 mod diagnosis;
 mod error;
 mod leases;
+mod login_codes;
 mod notes;
 mod people;
 mod pool;

@@ -46,6 +46,8 @@ pub struct Config {
     pub gcp: Option<sandlot_gcp::Config>,
     pub oidc: Option<sandlot_web::OidcConfig>,
     pub slack: Option<sandlot_slack::Config>,
+    #[serde(default)]
+    pub ci: BTreeMap<String, sandlot_web::CiRule>,
     pub mail: Option<MailConfig>,
     #[serde(default)]
     pub webhooks: BTreeMap<String, WebhookConfig>,
@@ -157,7 +159,9 @@ impl Config {
         }
         self.oidc.iter().try_for_each(|oidc| oidc.validate().map_err(|invalid| invalid.under("oidc")))?;
         self.slack.clone().map(sandlot_slack::Config::tidied).transpose()?;
-        self.settings().validate()
+        let settings = self.settings();
+        settings.validate()?;
+        self.ci.iter().try_for_each(|(name, rule)| rule.validate(name, &settings))
     }
 }
 

@@ -21,8 +21,8 @@ const DRAIN: Duration = Duration::from_secs(10);
 
 pub async fn serve(config: Config) -> anyhow::Result<ExitCode> {
     let (control, slack) = wiring::service(&config).await?;
-    let router =
-        sandlot_web::router(control.clone(), config.oidc.clone()).map_err(|invalid| config.refusal(invalid))?;
+    let router = sandlot_web::router(control.clone(), config.oidc.clone(), config.ci.clone())
+        .map_err(|invalid| config.refusal(invalid))?;
     let listener = bind(&config, "listen", config.listen).await?.tap_io(|connection| _ = connection.set_nodelay(true));
     let (stop, mut router) = (stop_on_signal()?, router.merge(slack.as_ref().map(App::router).unwrap_or_default()));
     if let Some(address) = config.metrics_listen {

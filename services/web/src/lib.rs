@@ -1,11 +1,13 @@
 //! Pages and the REST API. Both only parse, call `control` and render: no rule lives here.
 
 mod api;
+mod ci;
+mod issuer;
 mod limits;
 mod pages;
 mod unread;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use axum::{
     Extension, Router,
@@ -17,17 +19,18 @@ use sandlot_control::{Control, Error};
 use sandlot_core::{Invalid, cloud::CloudError};
 use tower_http::{catch_panic::CatchPanicLayer, set_header::SetResponseHeaderLayer, timeout::RequestBodyTimeoutLayer};
 
-pub use crate::pages::OidcConfig;
+pub use crate::{ci::CiRule, pages::OidcConfig};
 
 /// The most that a request's body may hold.
 const MAX_BODY: usize = 64 * 1024;
 
 /// Serve it with `into_make_service_with_connect_info::<SocketAddr>()`.
-pub fn router(control: Control, oidc: Option<OidcConfig>) -> Result<Router, Invalid> {
+pub fn router(control: Control, oidc: Option<OidcConfig>, ci: BTreeMap<String, CiRule>) -> Result<Router, Invalid> {
+    let ci = ci::CiSignIn::new(ci, &control.settings().public_url)?;
     let probes = Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(ready));
     Ok(Router::new()
         .merge(probes.with_state(control.clone()))
-        .merge(api::router(control.clone()))
+        .merge(api::router(control.clone()).layer(Extension(Arc::new(ci))))
         .merge(pages::router(control, oidc)?)
         .layer(Extension(Arc::new(limits::Limits::default())))
         .layer(DefaultBodyLimit::max(MAX_BODY))

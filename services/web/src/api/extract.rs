@@ -1,5 +1,7 @@
 //! Reading a request. Whatever is wrong with it is answered with a problem that names the field.
 
+use std::sync::Arc;
+
 use axum::{
     body::Bytes,
     extract::{FromRequest, FromRequestParts, Request},
@@ -10,7 +12,10 @@ use sandlot_core::{Invalid, Via};
 use serde::de::DeserializeOwned;
 
 use super::{Problem, Result};
-use crate::limits::{count_actor, count_stranger};
+use crate::{
+    ci::{CiSignIn, claimed_issuer},
+    limits::{count_actor, count_stranger},
+};
 
 /// Whoever the bearer token stands for. Cookies count for nothing here, so no other site can make a call.
 pub(super) struct Caller(pub Actor);
@@ -20,11 +25,13 @@ impl FromRequestParts<Control> for Caller {
 
     async fn from_request_parts(request: &mut Parts, control: &Control) -> Result<Self> {
         let header = request.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
-        let actor = match header.and_then(|value| value.split_once(' ')) {
-            Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => {
-                control.authenticate(token, Via::Api).await
-            }
-            _ => Err(Error::Unauthenticated),
+        let bearer =
+            header.and_then(|value| value.split_once(' ')).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        let ci = request.extensions.get::<Arc<CiSignIn>>().expect("the router adds CI sign-in to every call");
+        let actor = match bearer.map(|(_, token)| (token, claimed_issuer(token))) {
+            Some((token, Some(issuer))) => ci.authenticate(&issuer, token).await,
+            Some((token, None)) => control.authenticate(token, Via::Api).await.map_err(Problem::from),
+            None => Err(Error::Unauthenticated.into()),
         };
         match &actor {
             Ok(actor) => count_actor(request, actor)?,

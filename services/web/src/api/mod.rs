@@ -25,7 +25,7 @@ use utoipa::{
 };
 use utoipa_axum::router::OpenApiRouter;
 
-use self::problem::Problem;
+pub(crate) use self::problem::Problem;
 
 type Result<T> = std::result::Result<T, Problem>;
 

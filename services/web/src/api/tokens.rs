@@ -1,15 +1,20 @@
-use axum::{Json, extract::State, http::StatusCode};
-use sandlot_control::{Control, TokenRequest};
+use axum::{
+    Json,
+    extract::State,
+    http::{StatusCode, request::Parts},
+};
+use sandlot_control::{Control, Error, NewToken, TokenRequest};
 use sandlot_core::{identity::Token, view::Whoami};
 use secrecy::ExposeSecret;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
-    Result,
+    Problem, Result,
     extract::{Body, Caller, Path},
 };
+use crate::limits::count_stranger;
 
 pub(super) fn routes() -> OpenApiRouter<Control> {
     OpenApiRouter::new()
@@ -17,6 +22,7 @@ pub(super) fn routes() -> OpenApiRouter<Control> {
         .routes(routes!(list_teammates))
         .routes(routes!(create_token, list_tokens))
         .routes(routes!(revoke_token))
+        .routes(routes!(redeem_login_code))
 }
 
 /// See who the token stands for
@@ -42,6 +48,38 @@ struct IssuedToken {
     secret: String,
 }
 
+impl IssuedToken {
+    fn reply(made: NewToken) -> (StatusCode, Json<Self>) {
+        (StatusCode::CREATED, Json(Self { token: made.token, secret: made.secret.expose_secret().into() }))
+    }
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct LoginCode {
+    /// What the page `/login/cli?challenge=…` showed.
+    code: String,
+    /// The text whose SHA-256, in hex, was the challenge.
+    verifier: String,
+}
+
+/// Trade the code of a `sandlot login` for a token
+#[utoipa::path(post, path = "/login", tag = "identity", security(()), request_body = LoginCode, responses((status = 201, description = "The token", body = IssuedToken)))]
+async fn redeem_login_code(
+    State(control): State<Control>,
+    request: Parts,
+    Body(login): Body<LoginCode>,
+) -> Result<(StatusCode, Json<IssuedToken>)> {
+    match control.redeem_login_code(&login.code, &login.verifier).await {
+        Err(Error::Unauthenticated) => {
+            count_stranger(&request)?;
+            let spent = "This code has been used, has expired or is for another terminal. Run `sandlot login` again.";
+            Err(Problem::new(StatusCode::UNAUTHORIZED, spent))
+        }
+        made => Ok(IssuedToken::reply(made?)),
+    }
+}
+
 /// Make a token for the caller, or for an agent of theirs
 #[utoipa::path(post, path = "/tokens", tag = "identity", request_body = TokenRequest, responses((status = 201, description = "The token", body = IssuedToken)))]
 async fn create_token(
@@ -49,8 +87,7 @@ async fn create_token(
     Caller(actor): Caller,
     Body(request): Body<TokenRequest>,
 ) -> Result<(StatusCode, Json<IssuedToken>)> {
-    let made = control.create_token(&actor, None, request).await?;
-    Ok((StatusCode::CREATED, Json(IssuedToken { token: made.token, secret: made.secret.expose_secret().into() })))
+    Ok(IssuedToken::reply(control.create_token(&actor, None, request).await?))
 }
 
 /// List the caller's tokens, or everyone's for an admin

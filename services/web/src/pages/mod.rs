@@ -9,6 +9,7 @@ mod assets;
 mod batches;
 mod chargeback;
 mod chart;
+mod cli_login;
 mod form;
 mod guard;
 mod layout;
@@ -64,6 +65,7 @@ pub fn router(control: Control, oidc: Option<OidcConfig>) -> Result<Router, Inva
         .route("/login/link", get(sign_in::offer_link).post(sign_in::redeem_link))
         .route("/login/oidc", get(sign_in::start))
         .route("/login/callback", get(sign_in::finish))
+        .route("/login/cli", get(cli_login::page).post(cli_login::confirm))
         .route("/logout", post(sign_in::sign_out))
         .route("/", get(leases::own))
         .route("/new", get(request::page).post(request::submit))

@@ -1,9 +1,11 @@
 //! The `[oidc]` table.
 
-use sandlot_core::{Invalid, is_local};
+use sandlot_core::Invalid;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
+
+use crate::issuer::check_address;
 
 /// Sign-in through an OpenID Connect provider. The client's secret comes from `SANDLOT_OIDC_CLIENT_SECRET`.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -70,11 +72,7 @@ impl OidcConfig {
     pub fn validate(&self) -> Result<(), Invalid> {
         let require = |holds: bool, key, remedy: &str| if holds { Ok(()) } else { Err(Invalid::new(key, remedy)) };
         let vendor = self.vendor();
-        require(
-            Url::parse(&self.issuer).is_ok_and(|url| is_private(&url) && !url.path().contains("/.well-known")),
-            "issuer",
-            "give the provider's https:// address, without /.well-known/openid-configuration",
-        )?;
+        check_address(&self.issuer).map_err(|remedy| Invalid::new("issuer", remedy))?;
         require(!self.client_id.trim().is_empty(), "client_id", "give the id that the provider shows for sandlot")?;
         require(
             self.evident_vendor().is_none_or(|evident| evident == vendor),
@@ -97,11 +95,6 @@ impl OidcConfig {
             "name your own tenant by its id: https://login.microsoftonline.com/TENANT-ID/v2.0",
         )
     }
-}
-
-/// Whether nobody on the network can read or change what is sent there.
-pub(super) fn is_private(url: &Url) -> bool {
-    url.scheme() == "https" || (url.scheme() == "http" && url.host_str().is_some_and(is_local))
 }
 
 #[cfg(test)]

@@ -1,0 +1,68 @@
+//! `sandlot login`: a code that the browser shows, and that the terminal which asked for it trades for a token.
+//!
+//! No token exists until the trade, which takes both the code and the verifier behind the terminal's challenge. So
+//! somebody who sends a link of their own lacks the code, and somebody who sees the code lacks the verifier.
+
+use sandlot_core::{
+    Span, Via,
+    identity::{AdminRight, Token, TokenKind},
+    new_id,
+};
+use secrecy::SecretString;
+use sha2::{Digest, Sha256};
+
+use crate::{Actor, Control, Error, NewToken, Result, TokenRequest, actor::require};
+
+const CODE_LIFETIME: Span = Span::minutes(5);
+const TOKEN_LIFETIME: Span = Span::days(30);
+
+/// Unlike any hash of a secret alone, so that a code never passes for a login link.
+fn stored_as(code: &str, challenge: &str) -> String {
+    format!("{}:{challenge}", hex::encode(Sha256::digest(code.trim().to_lowercase())))
+}
+
+impl Control {
+    /// `challenge` is the SHA-256 of the terminal's verifier, in hex.
+    pub async fn create_login_code(&self, actor: &Actor, challenge: &str, admin: bool) -> Result<SecretString> {
+        require(actor.via == Via::Web, "A terminal is signed in from the browser.")?;
+        require(!admin || actor.admin, "Only an admin can give a terminal an admin's rights.")?;
+        if challenge.len() != 64 || !challenge.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f')) {
+            return Err(Error::invalid("challenge", "this link was cut short; copy all of it from the terminal"));
+        }
+        let mut work = self.begin(actor).await?;
+        let code = format!("{}-{}", new_id(), new_id());
+        let record = Token {
+            id: new_id(),
+            kind: TokenKind::LoginLink,
+            holder: actor.name.clone(),
+            label: String::new(),
+            admin: actor.token.as_ref().filter(|_| admin).map_or(AdminRight::Never, |session| session.admin),
+            teams: Vec::new(),
+            templates: Vec::new(),
+            caps: None,
+            created_at: work.now,
+            expires_at: work.now + CODE_LIFETIME,
+        };
+        work.db.add_token(&record, &stored_as(&code, challenge)).await?;
+        work.commit().await?;
+        Ok(code.into())
+    }
+
+    /// Spends a code, and makes the terminal's token.
+    pub async fn redeem_login_code(&self, code: &str, verifier: &str) -> Result<NewToken> {
+        let stored = stored_as(code, &hex::encode(Sha256::digest(verifier)));
+        // A guess must not cost a turn at writing.
+        self.read().await?.token_by_hash(&stored, self.now()).await?.ok_or(Error::Unauthenticated)?;
+        let mut work = self.begin(&Actor::reconciler()).await?;
+        let record = work.db.token_by_hash(&stored, work.now).await?.ok_or(Error::Unauthenticated)?;
+        work.db.delete_token(&record.id).await?;
+        let mut actor = self.actor(&mut work.db, &record.holder, Via::Api).await?;
+        work.commit().await?;
+
+        actor.admin = record.admin == AdminRight::Granted || (record.admin == AdminRight::Inherited && actor.admin);
+        actor.token = Some(record);
+        let label = "sandlot login".into();
+        let request = TokenRequest { label, admin: actor.admin, lifetime: Some(TOKEN_LIFETIME), ..Default::default() };
+        self.create_token(&actor, None, request).await
+    }
+}

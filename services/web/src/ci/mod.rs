@@ -1,0 +1,89 @@
+//! CI sign-in: a job sends its own OIDC token as the bearer token, and a `[ci.NAME]` rule says who that makes it.
+
+mod job;
+mod rule;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use axum::http::StatusCode;
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use sandlot_control::Actor;
+use sandlot_core::Invalid;
+use serde::Deserialize;
+use serde_json::Value;
+use url::Url;
+
+use self::job::Job;
+pub use self::rule::CiRule;
+use crate::{
+    api::Problem,
+    issuer::{Endpoints, Issuer, Unverified},
+};
+
+/// Anybody can send a token that names an unknown key, and must not make sandlot flood the issuer.
+const REFETCH_PAUSE: Duration = Duration::from_secs(60);
+
+#[derive(Deserialize)]
+struct KeysOnly {}
+
+impl Endpoints for KeysOnly {
+    fn urls(&self) -> Vec<&Url> {
+        Vec::new()
+    }
+}
+
+pub(crate) struct CiSignIn {
+    rules: BTreeMap<String, CiRule>,
+    issuers: Vec<Issuer<KeysOnly>>,
+    audience: String,
+}
+
+/// The issuer that a token claims, if it is a JWT. That only chooses among those that are configured.
+pub(crate) fn claimed_issuer(token: &str) -> Option<String> {
+    let claims: Value = serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?).ok()?;
+    claims["iss"].as_str().map(String::from)
+}
+
+impl CiSignIn {
+    pub fn new(rules: BTreeMap<String, CiRule>, public_url: &str) -> Result<Self, Invalid> {
+        let mut issuers: Vec<Issuer<KeysOnly>> = Vec::new();
+        for (name, rule) in &rules {
+            if !issuers.iter().any(|issuer| issuer.is_named(rule.issuer())) {
+                let issuer = Issuer::new(rule.issuer(), REFETCH_PAUSE);
+                issuers.push(issuer.map_err(|problem| Invalid::new(format!("ci.{name}"), problem))?);
+            }
+        }
+        Ok(Self { rules, issuers, audience: public_url.into() })
+    }
+
+    /// The first rule that admits the job applies, in the order of their names.
+    pub async fn authenticate(&self, claimed_issuer: &str, token: &str) -> Result<Actor, Problem> {
+        let refuse = |why: &str| Problem::new(StatusCode::UNAUTHORIZED, format!("This CI token is refused: {why}."));
+        let issuer = self.issuers.iter().find(|issuer| issuer.is_named(claimed_issuer));
+        let issuer = issuer.ok_or_else(|| refuse("no [ci] rule names its issuer"))?;
+        let claims = issuer.verify(token.trim(), &self.audience, false).await.map_err(|failure| match failure {
+            Unverified::Refused(why) => refuse(&why),
+            Unverified::Unreachable(trouble) => {
+                tracing::warn!(cause = trouble.cause, "a CI token cannot be checked");
+                let message = "sandlot cannot get the CI provider's keys. The server's log has the cause.";
+                Problem::new(StatusCode::SERVICE_UNAVAILABLE, message)
+            }
+        })?;
+
+        let (mut objections, mut stranger) = (Vec::new(), String::new());
+        for (name, rule) in self.rules.iter().filter(|(_, rule)| issuer.is_named(rule.issuer())) {
+            let job = Job::read(rule.provider, &claims);
+            if !rule.is_for(&job) {
+                stranger =
+                    format!("no [ci] rule has repository_id = {} and owner_id = {}", job.repository_id, job.owner_id);
+                continue;
+            }
+            match rule.objection_to(&job) {
+                Some(objection) => objections.push(format!("ci.{name} {objection}")),
+                None => return Ok(rule.actor(name, job)),
+            }
+        }
+        let why = if objections.is_empty() { stranger } else { objections.join("; ") };
+        Err(Problem::new(StatusCode::FORBIDDEN, format!("This CI job is not let in: {why}.")))
+    }
+}
