@@ -1,0 +1,35 @@
+# A sandbox for each merge request: kept across pushes, and wiped when it is merged or closed.
+# Add this to .gitlab-ci.yml. It stores no secret. docs/automation.md has the server's [ci] rule.
+#
+# Set the variable SANDLOT_URL to the server's public_url, and run the jobs on an image that has sandlot.
+.sandlot:
+  id_tokens:
+    SANDLOT_TOKEN:
+      aud: $SANDLOT_URL
+  resource_group: preview-$CI_MERGE_REQUEST_IID
+
+preview:
+  extends: .sandlot
+  # The token lasts for as long as this, and for only five minutes where no timeout is set.
+  timeout: 1h
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+  environment:
+    name: preview/$CI_MERGE_REQUEST_IID
+    on_stop: end-preview
+  script:
+    - sandlot run preview --key "mr-$CI_MERGE_REQUEST_IID" -- ./deploy.sh
+
+end-preview:
+  extends: .sandlot
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+      when: manual
+      allow_failure: true
+  environment:
+    name: preview/$CI_MERGE_REQUEST_IID
+    action: stop
+  variables:
+    GIT_STRATEGY: none
+  script:
+    - sandlot end --key "mr-$CI_MERGE_REQUEST_IID" --skip-grace --reason "the merge request was closed"
