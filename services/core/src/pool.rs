@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Sandbox, SandboxState, Tier, cloud::Profile, sandbox::History};
+use crate::{Sandbox, SandboxState, Span, Tier, cloud::Profile, sandbox::History};
 
 /// Why a request has no sandbox yet.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -131,6 +131,7 @@ impl<'a> Pool<'a> {
                     let placed = sandbox.shelf == demand.shelf;
                     fits(sandbox)
                         && !sandbox.blocked
+                        && !(can_create && self.is_far_off(sandbox))
                         && if on_shelf { placed } else { sandbox.state == SandboxState::Ready }
                 };
                 free.iter().copied().filter(|&index| suits(&self.sandboxes[index])).min_by_key(|&index| {
@@ -181,6 +182,12 @@ impl<'a> Pool<'a> {
     pub fn binding(&self, sandbox: &'a Sandbox) -> Option<&'a History> {
         let lasts = self.profile.reuse.map(|reuse| reuse.history).unwrap_or_default();
         sandbox.history.as_ref().filter(|history| history.left_at.is_none_or(|left| self.now < left + lasts))
+    }
+
+    /// Whether making a new sandbox would be clearly quicker than waiting for this one's second wipe.
+    fn is_far_off(&self, sandbox: &Sandbox) -> bool {
+        let settle = self.profile.reuse.map(|reuse| reuse.settle).unwrap_or_default();
+        sandbox.state == SandboxState::Settling && sandbox.since + settle > self.now + Span::minutes(10)
     }
 
     /// Ready to lend, or on its way there with nobody's help.

@@ -26,6 +26,8 @@ pub(super) const PENDING_RETRY: Span = Span::seconds(15);
 pub(super) const STUCK_RETRY: Span = Span::minutes(10);
 /// The slowest deletes take an hour.
 pub(super) const PENDING_LIMIT: Span = Span::hours(2);
+/// What a wipe finds is stored this often, which is about as soon as it can be deleted.
+const TALLIES_A_GLANCE: u32 = 10;
 /// Passing errors in a row that make a wipe count as stuck.
 const PATIENCE: u32 = 8;
 
@@ -82,8 +84,10 @@ impl Worker {
         }
         let halted = async {
             loop {
-                tokio::time::sleep(GLANCE).await;
-                keep_tally().await?;
+                for _ in 0..TALLIES_A_GLANCE {
+                    tokio::time::sleep(GLANCE / TALLIES_A_GLANCE).await;
+                    keep_tally().await?;
+                }
                 if !self.may_wipe(sandbox).await? {
                     return Ok(None);
                 }

@@ -72,6 +72,16 @@ async fn history_keeps_a_sandbox_from_other_teams_and_tiers_until_it_lapses_or_i
 }
 
 #[tokio::test]
+async fn a_request_does_not_wait_out_a_long_settling_where_there_is_room() {
+    let reuse = Some(sandlot_core::cloud::Reuse { settle: span("1h"), history: span("90d") });
+    for world in worlds_with(Profile { reuse, pool_size: 0, ..World::profile() }).await {
+        let first = world.active("ada", request("quick", "1m", 1)).await;
+        world.pass("1m").await;
+        assert_ne!(world.active("ada", request("quick", "1m", 1)).await.sandbox_id, first.sandbox_id);
+    }
+}
+
+#[tokio::test]
 async fn a_quota_gives_a_waiting_lease_and_no_storm() {
     for world in worlds_with(Profile { pool_size: 0, ..World::profile() }).await {
         world.break_call("create", CloudError::Quota);
