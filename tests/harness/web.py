@@ -30,7 +30,8 @@ class Visitor(Api):
             self.form_token = hidden_field(self.get("/tokens"), "form_token")
 
     def get(self, url: Any, *arguments: Any, **options: Any) -> requests.Response:
-        return super().get(url, *arguments, **{"allow_redirects": False} | options)
+        options.setdefault("allow_redirects", False)
+        return super().get(url, *arguments, **options)
 
     def submit(self, path: str, headers: dict[str, str] | None = None, **fields: Any) -> requests.Response:
         own = {"Origin": self.server.url, "Sec-Fetch-Site": "same-origin"} if headers is None else headers

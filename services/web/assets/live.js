@@ -33,7 +33,8 @@ function morphChildren(parent, fresh) {
   const unmatched = new Set(parent.childNodes);
   const named = new Map([...parent.children].filter(idOf).map((child) => [idOf(child), child]));
   let previous = null;
-  for (const child of [...fresh.childNodes]) {
+  // A copy, as the loop moves nodes out of the list.
+  for (const child of Array.from(fresh.childNodes)) {
     let old = named.get(idOf(child));
     if (!idOf(child)) {
       // Only a neighbour will do: reaching further would move the elements in between.
