@@ -1,6 +1,7 @@
 """The role that the aws-organization module makes: enough for every flow, no more, and shut out of production."""
 
 import json
+import time
 import tomllib
 from types import SimpleNamespace
 
@@ -48,8 +49,12 @@ def apply_module(folder, organization, above):
 
 
 def lend_and_wipe(server, admin):
-    ada = server.api()
-    lease = ada.lease()
+    ada, began = server.api(), time.time()
+    # After a failed creation sandlot searches for the account, in case it was made after all.
+    with server.organization.configured(creation_failure="INTERNAL_FAILURE"):
+        lease = ada.ask()
+        until("it is searched for", 120, lambda: server.organization.calls("organizations:ListAccounts", since=began))
+    lease = ada.wait(lease, "active")
     account = server.account(lease).fill([messes.locked_bucket, messes.locked_queue])
     ada.act(lease, "credentials")
     ada.act(lease, "extend", duration="1h", budget=80)
@@ -60,7 +65,6 @@ def lend_and_wipe(server, admin):
     ada.act(lease, "end", skip_grace=True)
     ada.wait(lease, "ended")
     assert not account.left()
-    wait_for_sandbox(admin, account.id, "ready")
     return account
 
 
@@ -93,7 +97,7 @@ def adopt_hold_and_close(server, admin, offered, intake):
 @pytest.fixture(scope="module")
 def world(aws, tmp_path_factory):
     """An organization with production in it, after every flow has run under the module's role."""
-    organization = strict_organization(aws, root_access=True, creation_seconds=1.5)
+    organization = strict_organization(aws, root_access=True)
     api, above = organization("organizations"), organization.unit("engineering")
     production = organization.unit("production", above)
     in_unit, in_root, graduate, offered = (organization.new_account(managed=False) for _ in range(4))
@@ -113,7 +117,6 @@ def world(aws, tmp_path_factory):
     with serving(organization, SMALL_POOL, env=aws.environment(keys), start=False) as server:
         server.configure(config + '[templates.quick]\ngrace = "1h"\npolicy_files = ["no-iot.json"]')
         (server.folder / "no-iot.json").write_text(NO_IOT)
-        organization.fault("organizations:CreateAccount", lose_reply=True, times=1)
         server.start()
         admin = server.api("root@example.com", admin=True)
         sandbox = lend_and_wipe(server, admin)
@@ -121,10 +124,9 @@ def world(aws, tmp_path_factory):
         repair_drift(server, admin, units["parked"])
         server.run("doctor")
 
-        server.configure("aws.pool_size = 2\ntemplates.quick.policy_files = []")
+        server.configure("templates.quick.policy_files = []")
         server.restart()
         until("the policy is deleted", 60, lambda: organization.calls("organizations:DeletePolicy"))
-        until("an account is made", 60, lambda: organization.calls("organizations:DescribeCreateAccountStatus"))
         adopt_hold_and_close(server, admin, offered, units["intake"])
 
     asked = set()

@@ -21,6 +21,7 @@ RESOURCE_PARAMETERS = (
     "SourceParentId",
     "TargetId",
 )
+FULL_ACCESS = "p-FullAWSAccess"
 MADE = {"CreateAccount": "account", "CreateOrganizationalUnit": "ou", "CreatePolicy": "policy"}
 
 
@@ -29,7 +30,7 @@ class Question:
     action: str
     resource: str
     context: str = "{}"  # JSON
-    # What is being made has no id yet, so the evaluator cannot match its ARN to a published type.
+    # False where the evaluator cannot match the ARN to a published type: AWS's own policy, or what has no id yet.
     checked: bool = field(default=True, compare=False)
 
 
@@ -44,7 +45,7 @@ class Tree:
         self.walk(organization.root)
         policies = self.api.list_policies(Filter="SERVICE_CONTROL_POLICY")["Policies"]
         for id in [*self.parents, *(policy["Id"] for policy in policies)]:
-            tags = [] if id == "p-FullAWSAccess" else self.api.list_tags_for_resource(ResourceId=id)["Tags"]
+            tags = [] if id == FULL_ACCESS else self.api.list_tags_for_resource(ResourceId=id)["Tags"]
             if {"Key": MANAGED_TAG, "Value": "true"} not in tags:
                 self.foreign.add(id)
 
@@ -71,7 +72,7 @@ class Tree:
         return f"{self.path(self.parents[node])}{node}/"
 
     def arn(self, kind: str, id: str) -> str:
-        if id == "p-FullAWSAccess":
+        if id == FULL_ACCESS:
             return f"arn:aws:organizations::aws:policy/service_control_policy/{id}"
         name = f"service_control_policy/{id}" if kind == "policy" else id
         return f"arn:aws:organizations::{self.management}:{kind}/{self.organization.id}/{name}"
@@ -89,7 +90,8 @@ class Tree:
             budget = params.get("Budget") or params.get("NewBudget") or params
             resource = f"arn:aws:budgets::{params['AccountId']}:budget/{budget['BudgetName']}"
         elif action == "servicequotas:GetServiceQuota":
-            resource = f"arn:aws:servicequotas::{self.management}:{params['ServiceCode']}/{params['QuotaCode']}"
+            quota = f"{params['ServiceCode']}/{params['QuotaCode']}"
+            resource = f"arn:aws:servicequotas:us-east-1:{self.management}:{quota}"
         elif action == "iam:SimulatePrincipalPolicy":
             resource = params["PolicySourceArn"]
         if action.startswith("sts:"):
@@ -104,7 +106,7 @@ class Tree:
         for id in ids:
             kind = {"r": "root", "ou": "ou", "p": "policy"}.get(id.split("-")[0], "account")
             own = {} if id in self.foreign else {f"aws:ResourceTag/{MANAGED_TAG}": "true"}
-            yield Question(action, self.arn(kind, id), json.dumps(keys | own))
+            yield Question(action, self.arn(kind, id), json.dumps(keys | own), id != FULL_ACCESS)
         made = MADE.get(action.split(":")[1])
         if not ids:
             yield Question(action, self.arn("policy", "*") if made == "policy" else "*", json.dumps(keys), not made)
@@ -132,7 +134,10 @@ class Tree:
                 "identity": {"Version": "2012-10-17", "Statement": statements},
             } | ({"trust": {"Version": "2012-10-17", "Statement": [trusting]}} if entered else {})
 
-        results = iam.simulate([request(*case) for case in cases])
-        unjudged = set(results) - {iam.ALLOWED, iam.DENIED, "ImplicitlyDenied"}
+        requests = [request(*case) for case in cases]
+        results = iam.simulate(requests)
+        verdicts = (iam.ALLOWED, iam.DENIED, "ImplicitlyDenied")
+        answered = zip(requests, results, strict=True)
+        unjudged = {(one["action"], one["resource"], result) for one, result in answered if result not in verdicts}
         assert not unjudged, unjudged
         return [result == iam.ALLOWED for result in results]
