@@ -30,8 +30,8 @@ hard_limit = 100
 
 @pytest.fixture
 def start(aws, serve):
-    def start(config=""):
-        server = serve(SMALL_POOL + CONFIG, organization=strict_organization(aws), start=False)
+    def start(config="", **settings):
+        server = serve(SMALL_POOL + CONFIG, organization=strict_organization(aws, **settings), start=False)
         server.configure(f"[aws]\n{config}")
         server.start()
         return server
@@ -40,7 +40,7 @@ def start(aws, serve):
 
 
 def test_02_spend_in_an_idle_account_alerts_the_admins(start):
-    server = start("pool_size = 1")
+    server = start("pool_size = 1", hollow=True)
     admin = server.api("root@example.com", admin=True)
     server.api().wait_for_pool()
     server.kill()
@@ -77,7 +77,7 @@ def test_12_aws_can_tear_down_through_the_tenants_roles_while_the_tenant_is_shut
 
 
 def test_23_one_teams_history_does_not_reach_the_next(aws, start):
-    server = start('max_accounts = 1\nmax_per_team = 1\nsettle = "0s"')
+    server = start('max_accounts = 1\nmax_per_team = 1\nhistory = "90d"', hollow=True)
     ada, bo = server.api(), server.api("bo@example.com")
     first = ada.lease()
     ada.act(first, "end")
@@ -108,7 +108,7 @@ def test_24_tokens_freeze_a_lease_before_the_bill_and_late_charges_reach_the_rec
 
 
 def test_25_every_kind_of_ending_leads_to_a_wipe_across_a_crash(start):
-    server = start("pool_size = 1")
+    server = start("pool_size = 1", hollow=True)
     ada, admin = server.api(), server.api("root@example.com", admin=True)
     endings = {
         "ended_by_team": {},
@@ -121,7 +121,7 @@ def test_25_every_kind_of_ending_leads_to_a_wipe_across_a_crash(start):
     for reason, terms in endings.items():
         ada.wait_for_pool()
         asked[reason] = ada.lease(**terms)
-        accounts[reason] = server.account(asked[reason]).fill([messes.queue])
+        accounts[reason] = server.account(asked[reason]).fill([messes.role])
     accounts["hard_limit"].bill(60)
     admin.json("POST", "/api/v1/admin/check")
     ada.act(asked["ended_by_team"], "end")
