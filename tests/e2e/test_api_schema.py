@@ -12,6 +12,8 @@ from harness.process import clean_environment
 from harness.web import GCP_TEMPLATE
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+# These come last, as schemathesis learns its own token's id and holder from earlier answers.
+ENDS_TOKENS = "/tokens/|/sign-out"
 
 
 @pytest.fixture
@@ -32,6 +34,12 @@ def test_no_server_error_and_no_schema_mismatch(server, tmp_path):
         *("--header", f"Authorization: Bearer {ada.token}", "--checks", CHECKS),
         *("--phases", "fuzzing", "--max-examples", "8", "--seed", "1", "--suppress-health-check", "all"),
     ]
-    done = subprocess.run(command, cwd=tmp_path, env=clean_environment(), capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout[-8000:] + done.stderr[-2000:]
+
+    def fuzz(*selection):
+        env = clean_environment()
+        done = subprocess.run([*command, *selection], cwd=tmp_path, env=env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout[-8000:] + done.stderr[-2000:]
+
+    fuzz("--exclude-path-regex", ENDS_TOKENS)
     assert ada.get("/api/v1/me").ok, "the token was revoked on the way, so the calls after that proved nothing"
+    fuzz("--include-path-regex", ENDS_TOKENS)

@@ -245,6 +245,13 @@ sys.exit(42 if signal.sigtimedwait([signal.SIGINT], 1) else 41)
     assert ada.show(lease)["state"] == "cancelled"
 
 
+def test_a_lease_that_expires_under_its_command_keeps_its_data(ada, sandlot):
+    with sandlot.start("run", "project", "-d", "25s", "--", "sh", "-c", "echo $SANDLOT_LEASE; read line") as run:
+        lease = ada.wait({"id": next_line(run)}, "grace")
+        run.communicate("\n")
+    assert run.returncode == 0 and ada.show(lease)["wipe_at"] == lease["wipe_at"]
+
+
 def test_a_batch_from_a_spreadsheet(server, tmp_path):
     sandlot, people = Terminal(server, tmp_path, server.token("approver@example.com")), tmp_path / "people.csv"
     sheet = "Name;E-mail\r\nZoë;Zoe@Example.com\r\n;\r\nYan;yan@example.com\r\n"

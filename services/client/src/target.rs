@@ -14,7 +14,7 @@ pub struct Target {
     /// Its id, or its page's address. Defaults to SANDLOT_LEASE, or your only lease
     pub lease: Option<String>,
     /// The key that you asked for it under, such as pr-123
-    #[arg(long, conflicts_with = "lease", value_parser = parse_key)]
+    #[arg(long, conflicts_with = "lease")]
     pub key: Option<String>,
 }
 
@@ -56,7 +56,8 @@ impl Target {
 
 /// A key is free again once its lease is over, so the newest is the one meant.
 async fn keyed(api: &Api, key: &str) -> Result<String> {
-    let page: Page<LeaseView> = api.query("leases", &[("key", key), ("limit", "1")]).await?;
+    let key = parse_key(key).map_err(|why| Kind::BadInput.because(format!("--key: {why}")))?;
+    let page: Page<LeaseView> = api.query("leases", &[("key", key.as_str()), ("limit", "1")]).await?;
     let newest = page.items.into_iter().next();
     newest
         .map(|lease| lease.id)

@@ -35,7 +35,7 @@ pub fn say(text: impl Display) -> Result<()> {
     }
 }
 
-/// Never fails, as `run` still has a lease to end after its terminal has closed.
+/// Never fails, as `run` still has a lease to end after its reader has gone.
 pub fn note(text: impl Display) {
     _ = writeln!(stderr(), "{text}");
 }

@@ -13,9 +13,10 @@ use std::{
     os::unix::{fs::PermissionsExt, process::ExitStatusExt},
     path::{Path, PathBuf},
     process::ExitCode,
+    time::Duration,
 };
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use clap::Args;
 use nix::{
     sys::signal::{Signal, kill},
@@ -26,7 +27,7 @@ use sandlot_core::{
     view::{LeaseRequest, LeaseView},
 };
 use serde_json::json;
-use tokio::{process::Command, sync::watch};
+use tokio::{process::Command, sync::watch, time::timeout};
 
 pub use self::relay::relayed_credentials;
 use self::{relay::Relay, signals::Signals, surroundings::Surroundings};
@@ -34,6 +35,9 @@ use crate::{
     api::Api, credentials::Credentials, failure::Kind, leases::Terms, render, target::parse_key, terminal::note,
     waiting,
 };
+
+/// Signals are caught by then, so nothing else would cut short a wait for a server that hangs.
+const ENDING_PATIENCE: Duration = Duration::from_secs(20);
 
 #[derive(Args)]
 pub struct RunArgs {
@@ -57,7 +61,6 @@ pub struct RunArgs {
 
 pub async fn run(api: Api, args: RunArgs) -> Result<ExitCode> {
     check_program(&args.command[0])?;
-    let mut signals = Signals::catch()?;
     let heartbeat = args.key.is_none().then_some(args.heartbeat);
     let mut request = LeaseRequest { heartbeat, ..args.terms.request(args.key) };
     // Only the program's name, as arguments may hold secrets.
@@ -66,18 +69,17 @@ pub async fn run(api: Api, args: RunArgs) -> Result<ExitCode> {
             format!("sandlot run {}", Path::new(&args.command[0]).file_name().unwrap_or_default().display());
     }
     let lease: LeaseView = api.post("leases", &request).await?;
+    let mut signals = Signals::catch()?;
 
     let (news, latest) = watch::channel(lease.clone());
     let status = tokio::select! {
-        status = work(&api, latest.clone(), args.timeout, &args.command, &mut signals) => status,
+        status = work(&api, latest, args.timeout, &args.command, &mut signals) => status,
         never = keeper::keep_in_touch(&api, heartbeat, &news) => match never {},
     };
     if heartbeat.is_none() {
         note(format_args!("sandlot: the lease {} stays open: {}", lease.id, lease.url));
     } else {
-        // One that has expired or been frozen keeps its data, as the command may have been cut short.
-        let skip_grace = !args.grace && latest.borrow().state <= LeaseState::Active;
-        end(&api, &lease, skip_grace, &status).await;
+        end(&api, &lease, args.grace, &status).await;
     }
     Ok(status?.into())
 }
@@ -150,13 +152,18 @@ fn pass_on(signal: Signal, child: Option<u32>) {
     }
 }
 
-async fn end(api: &Api, lease: &LeaseView, skip_grace: bool, status: &Result<u8>) {
+async fn end(api: &Api, lease: &LeaseView, keep_data: bool, status: &Result<u8>) {
     let reason = match status {
         Ok(status) => format!("sandlot run exited with status {status}"),
         Err(_) => "sandlot run could not start its command".into(),
     };
-    let ending = json!({"skip_grace": skip_grace, "reason": reason});
-    note(one_line(&match api.post::<LeaseView>(&format!("leases/{}/end", lease.id), &ending).await {
+    let ending = async {
+        let path = format!("leases/{}", lease.id);
+        // One that has expired or been frozen keeps its data, as the command may have been cut short.
+        let skip_grace = !keep_data && api.get::<LeaseView>(&path).await?.state <= LeaseState::Active;
+        api.post::<LeaseView>(&format!("{path}/end"), &json!({"skip_grace": skip_grace, "reason": reason})).await
+    };
+    note(one_line(&match timeout(ENDING_PATIENCE, ending).await.unwrap_or_else(|_| Err(anyhow!("no answer"))) {
         Ok(_) => format!("sandlot: ended the lease; its receipt is at {}/receipt", lease.url),
         Err(error) => format!("sandlot: the lease {} will end for lack of a heartbeat, not now: {error}", lease.id),
     }));

@@ -1,4 +1,6 @@
 //! The signals that would otherwise stop this process with its lease still open.
+//!
+//! `SIGHUP` is left to the heartbeat: catching it would undo `nohup`, for the command too.
 
 use nix::sys::signal::Signal;
 use tokio::{
@@ -11,7 +13,7 @@ pub struct Signals(UnboundedReceiver<Signal>);
 impl Signals {
     pub fn catch() -> std::io::Result<Self> {
         let (sender, receiver) = unbounded_channel();
-        for caught in [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGHUP] {
+        for caught in [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM] {
             let (mut arrivals, sender) = (signal(SignalKind::from_raw(caught as i32))?, sender.clone());
             tokio::spawn(async move { while arrivals.recv().await.is_some() && sender.send(caught).is_ok() {} });
         }
