@@ -3,7 +3,9 @@
 import contextlib
 import json
 import subprocess
+import sys
 import tomllib
+from pathlib import Path
 
 import requests
 
@@ -11,7 +13,6 @@ from clouds.gcp.world import NEEDS, SANDBOXES, SANDLOT
 from harness import pages, process
 from harness.gcp import gcp_cloud
 from harness.process import ROOT, free_port, until
-from harness.programs import program
 from harness.sandboxes import strict_organization
 from harness.terraform import Terraform
 
@@ -57,13 +58,13 @@ def test_on_aws(aws, tmp_path):
     organization = strict_organization(aws, regions=("us-east-1", "us-west-2"))
     terraform = Terraform(tmp_path, organization.env)
     with Reader(tmp_path, terraform.env) as reader:
-        (tmp_path / "bin/aws").symlink_to(program("aws", "awscli"))
+        (tmp_path / "bin/aws").symlink_to(Path(sys.executable).with_name("aws"))
         for block in pages.blocks(ROOT / "docs/getting-started-aws.md", "sh"):
             reader.type(block)
-    (created,) = organization.calls("sqs:CreateQueue")
+    (created,) = organization.calls("sns:CreateTopic")
     assert "/sandlot-tenant-" in created.principal
-    assert "hello" in reader.screen, "the receipt names the queue"
-    assert "QueueUrls" not in organization.account(created.account)("sqs").list_queues()
+    assert "hello" in reader.screen, "the receipt names the topic"
+    assert not organization.account(created.account)("sns").list_topics()["Topics"]
     assert all("assumed-role/sandlot/" in call.principal for call in organization.calls("organizations:MoveAccount"))
 
 

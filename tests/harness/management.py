@@ -66,7 +66,7 @@ class Tree:
         if node == self.organization.root:
             return f"{self.organization.id}/{node}/"
         if node.isdigit():
-            return self.path(self.parents.get(node, self.organization.root))
+            return self.path(self.parents.get(node) or self.organization.root)
         if node not in self.parents:
             self.parents[node] = self.api.list_parents(ChildId=node)["Parents"][0]["Id"]
         return f"{self.path(self.parents[node])}{node}/"
