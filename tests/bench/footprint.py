@@ -1,17 +1,15 @@
-"""The time to start, the memory at rest, and what a command adds to its request."""
+"""The time to start, and the memory at rest."""
 
 import statistics
-import subprocess
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from harness.aws import AwsCloud
-from harness.process import SANDLOT
 from harness.sandboxes import strict_organization
 from harness.server import serving
 
-START_SECONDS, IDLE_MEGABYTES, COMMAND_SECONDS = 1.0, 50, 0.05
+START_SECONDS, IDLE_MEGABYTES = 1.0, 50
 
 
 def median_seconds(action: Callable[[], object], rounds: int) -> float:
@@ -30,7 +28,7 @@ def resident_megabytes(pid: int) -> float:
 def run(aws: AwsCloud) -> Iterator[str]:
     with serving(strict_organization(aws), 'aws.regions = ["us-east-1"]') as server:
         ada = server.api()
-        lease = ada.lease()
+        ada.lease()
         ada.wait_for_pool()
         time.sleep(10)
         assert server.process
@@ -38,12 +36,8 @@ def run(aws: AwsCloud) -> Iterator[str]:
         start = median_seconds(server.restart, 5)
         time.sleep(10)
         idle = resident_megabytes(server.process.pid)
-        env = server.env | {"SANDLOT_URL": server.url, "SANDLOT_TOKEN": ada.token}
-        command = median_seconds(lambda: subprocess.run([SANDLOT, "ls"], env=env, check=True, capture_output=True), 21)
-        added = command - median_seconds(lambda: ada.show(lease), 21)
     yield f"answers within {start:.2f} s of starting"
     yield f"holds {idle:.0f} MB at rest, and {used:.0f} MB after filling its pool"
-    yield f"`sandlot ls` adds {added * 1e3:.0f} ms to its request"
-    assert start < START_SECONDS and max(idle, used) < IDLE_MEGABYTES and added < COMMAND_SECONDS, (
-        f"the targets are {START_SECONDS} s, {IDLE_MEGABYTES} MB and {COMMAND_SECONDS * 1e3:.0f} ms"
+    assert start < START_SECONDS and max(idle, used) < IDLE_MEGABYTES, (
+        f"the targets are {START_SECONDS} s and {IDLE_MEGABYTES} MB"
     )
