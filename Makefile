@@ -26,13 +26,15 @@ test: venv node build ## Run every test, on SQLite and PostgreSQL
 e2e: venv ## Run some end-to-end tests on the binary as last built: make e2e ARGS="-k budget"
 	$(PYTEST) $(ARGS)
 
-lint: venv ## Check formatting, lints and types
+lint: venv node ## Check formatting, lints and types
 	$(call need,shellcheck,shellcheck)
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets -- -D warnings
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy $$(git ls-files '*.py' ':!tests/e2e')
+	tests/node_modules/.bin/oxlint --deny-warnings $$(git ls-files '*.js' '*.mjs')
+	tests/node_modules/.bin/tsc --project services/web/jsconfig.json
 	shellcheck .ci/run deploy/debian/p* $$(git ls-files '*.sh')
 
 bench: venv ## Run the benchmarks, or some: make bench ARGS="race handover"

@@ -19,6 +19,8 @@ use crate::{
 
 /// How long before a booked start its sandbox is set aside and made ready.
 const BOOKING_LEAD: Span = Span::hours(1);
+/// Restocking takes from the same rate limits as a hand-over, so it lets one that has just begun go first.
+const RESTOCK_PAUSE: Span = Span::seconds(3);
 const ALERT_PAUSE: Span = Span::hours(1);
 
 /// One cloud's sandboxes and queue.
@@ -97,6 +99,8 @@ impl Work<'_> {
             lease.end(Stop { reason: StopReason::Failed, at: self.now, detail }, Span::ZERO);
             self.save(&lease).await?;
         }
+        let lends = answers.iter().any(|answer| matches!(answer, Answer::Lend(_)));
+        let awaited = answers.contains(&Answer::Wait(Wait::Preparing));
         for (mut lease, answer) in queue.into_iter().zip(answers) {
             match answer {
                 Answer::Lend(index) => self.lend(&mut lease, &mut sandboxes[index]).await?,
@@ -105,7 +109,20 @@ impl Work<'_> {
             }
         }
         for shelf in create {
-            self.save_sandbox(&Sandbox::new(cloud, &shelf, self.now)).await?;
+            let sandbox = Sandbox::new(cloud, &shelf, self.now);
+            self.db.put_sandbox(&sandbox).await?;
+            let start = if lends && !awaited { self.now + RESTOCK_PAUSE } else { self.now };
+            self.db.wake(&JobKind::Sandbox.of(&sandbox.key), start).await?;
+        }
+        let paused = |sandbox: &&Sandbox| {
+            sandbox.state == SandboxState::Creating
+                && sandbox.note.is_none()
+                && self.now < sandbox.since + RESTOCK_PAUSE
+        };
+        for key in
+            sandboxes.iter().filter(paused).filter(|_| awaited).map(|sandbox| sandbox.key.clone()).collect::<Vec<_>>()
+        {
+            self.wake(JobKind::Sandbox, &key).await?;
         }
 
         // What cannot be reshelved is closed to make room, and the room that is coming already must be waited for.

@@ -7,7 +7,7 @@ use sandlot_core::{
     view::TemplateView,
 };
 
-use crate::{Actor, Control, Error, Result};
+use crate::{Actor, Control, Error, LeaseQuery, Result};
 
 /// Long enough for any pasted denial.
 const MAX_QUESTION: usize = 8_000;
@@ -75,27 +75,37 @@ impl Control {
             .collect()
     }
 
+    /// One template that the actor can take a lease on, or has been booked a lease on.
+    pub async fn template(&self, actor: &Actor, template: &str) -> Result<TemplateView> {
+        let (name, _, reader) = self.visible_template(actor, template).await?;
+        self.templates(&reader).await?.into_iter().find(|view| view.name == name).ok_or_else(no_such_template)
+    }
+
     /// What a template allows and forbids, in plain words and as the cloud is told.
-    pub fn guardrails(&self, actor: &Actor, template: &str) -> Result<Guardrails> {
-        let (name, template) = self.visible_template(actor, template)?;
+    pub async fn guardrails(&self, actor: &Actor, template: &str) -> Result<Guardrails> {
+        let (name, template, _) = self.visible_template(actor, template).await?;
         Ok(self.cloud(&template.cloud)?.guardrails(name))
     }
 
     /// Names the rule behind an action, or behind a pasted denial.
-    pub fn explain(&self, actor: &Actor, template: &str, question: &str) -> Result<Explanation> {
-        let (name, template) = self.visible_template(actor, template)?;
+    pub async fn explain(&self, actor: &Actor, template: &str, question: &str) -> Result<Explanation> {
+        let (name, template, _) = self.visible_template(actor, template).await?;
         let explanation = self.cloud(&template.cloud)?.explain(name, &plain_line("question", question, MAX_QUESTION)?);
         explanation.ok_or_else(|| {
             Error::invalid("question", "no action can be read from this; paste the whole denial, or name the action")
         })
     }
 
-    fn visible_template(&self, actor: &Actor, typed: &str) -> Result<(&str, &Template)> {
-        let found = self
-            .template_named("template", typed)
-            .ok()
-            .filter(|(name, template)| actor.admin || is_offered(actor, name, template));
-        found.ok_or_else(|| Error::NotFound("There is no such template for your teams.".into()))
+    /// Also gives the actor as they may read it: a batch's guest does so as one of the team that booked it.
+    async fn visible_template(&self, actor: &Actor, typed: &str) -> Result<(&str, &Template, Actor)> {
+        let (name, template) = self.template_named("template", typed).map_err(|_| no_such_template())?;
+        let mut reader = actor.clone();
+        if !actor.admin && !is_offered(actor, name, template) {
+            let own = self.leases(actor, LeaseQuery { mine: true, open: Some(true), ..Default::default() }).await?;
+            let booked = own.items.into_iter().find(|lease| lease.template == name);
+            reader.teams = [booked.ok_or_else(no_such_template)?.team].into();
+        }
+        Ok((name, template, reader))
     }
 
     pub(crate) fn template_named(&self, field: &str, typed: &str) -> Result<(&str, &Template)> {
@@ -111,6 +121,10 @@ impl Control {
         self.cloud(cloud)
             .map_or("sandbox".into(), |cloud| format!("{} {}", cloud.profile().label, cloud.profile().noun))
     }
+}
+
+fn no_such_template() -> Error {
+    Error::NotFound("There is no such template for your teams.".into())
 }
 
 fn is_offered(actor: &Actor, name: &str, template: &Template) -> bool {

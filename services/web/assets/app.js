@@ -10,6 +10,7 @@ showTimes(document);
 setInterval(() => showTimes(document, "countdown"), 1000);
 if (live) watch(live);
 
+/** @param {HTMLElement} button */
 async function copy(button) {
   const code = button.closest(".snippet").querySelector("code");
   try {
@@ -27,10 +28,12 @@ async function copy(button) {
   }, 2000);
 }
 
+/** @type {HTMLDetailsElement | null} */
 const account = document.querySelector(".account");
 
 document.addEventListener("click", ({ target }) => {
-  if (account && !account.contains(target)) account.open = false;
+  if (account && !account.contains(/** @type {Node} */ (target))) account.open = false;
+  if (!(target instanceof HTMLElement)) return;
   if (target.matches("[data-copy]")) copy(target);
   if (target.matches("[data-print]")) print();
   if (target.matches("[data-slow]")) target.ariaBusy = "true";
@@ -44,9 +47,9 @@ document.addEventListener("keydown", ({ key }) => {
 });
 
 addEventListener("beforeprint", () => {
-  for (const fold of document.querySelectorAll(".resources details")) fold.open = true;
+  for (const fold of document.querySelectorAll(".resources details")) fold.setAttribute("open", "");
 });
 
 // A reload would otherwise send the form again, and make another secret.
 const secret = document.querySelector("[data-shown-once]");
-if (secret) history.replaceState(null, "", secret.dataset.shownOnce);
+if (secret) history.replaceState(null, "", secret.getAttribute("data-shown-once"));

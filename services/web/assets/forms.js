@@ -1,14 +1,21 @@
 // Fills forms in, without overwriting what somebody has typed.
 
-/** Offers the chosen template's usual terms, its limits, and the teams that may use it. */
+/** @type {(form: HTMLFormElement, name: string) => HTMLInputElement} */
+const fieldOf = (form, name) => form.querySelector(`[name=${name}]`);
+
+/**
+ * Offers the chosen template's usual terms, its limits, and the teams that may use it.
+ * @param {HTMLFormElement} form
+ */
 function followTemplate(form) {
-  const terms = form.querySelector("[name=template]:checked").dataset;
+  const terms = /** @type {HTMLElement} */ (form.querySelector("[name=template]:checked")).dataset;
   for (const name of ["duration", "budget"]) {
-    const field = form.elements[name];
+    const field = fieldOf(form, name);
     if (field.value === "" || field.value === field.dataset.offered) field.value = field.dataset.offered = terms[name];
     form.querySelector(`[data-hint=${name}]`).textContent = terms[`${name}Hint`];
   }
-  const { team } = form.elements;
+  /** @type {HTMLSelectElement | null} */
+  const team = form.querySelector("select[name=team]");
   if (team) {
     const open = terms.teams.split(" ");
     for (const option of team.options) option.disabled = !open.includes(option.value);
@@ -16,25 +23,34 @@ function followTemplate(form) {
   }
 }
 
+/** @type {HTMLFormElement | null} */
 const request = document.querySelector("form.request");
 if (request) {
   followTemplate(request);
-  request.addEventListener("change", ({ target }) => target.name === "template" && followTemplate(request));
+  request.addEventListener("change", ({ target }) => {
+    if (target instanceof HTMLInputElement && target.name === "template") followTemplate(request);
+  });
 }
 
 // A day or time is meant on the viewer's clock, so that clock's offset at that time goes with it.
-for (const field of document.querySelectorAll("[type=date], [type=datetime-local]")) {
+/** @type {NodeListOf<HTMLInputElement>} */
+const dates = document.querySelectorAll("[type=date], [type=datetime-local]");
+for (const field of dates) {
   const hint = field.form.querySelector(`[data-hint=${field.name}]`);
   hint.textContent = hint.textContent.replace("UTC", "your time zone");
   field.form.addEventListener("formdata", ({ formData }) => {
     const timeOfDay = field.type !== "date" ? "" : field.name === "to" ? "T23:59" : "T00:00";
-    if (field.value) formData.set(`${field.name}_offset`, -60 * new Date(field.value + timeOfDay).getTimezoneOffset());
+    const offset = -60 * new Date(field.value + timeOfDay).getTimezoneOffset();
+    if (field.value) formData.set(`${field.name}_offset`, String(offset));
   });
 }
 
-/** Spreadsheets save UTF-8, UTF-16 with its mark, or the system's old code page. */
+/**
+ * Spreadsheets save UTF-8, UTF-16 with its mark, or the system's old code page.
+ * @param {Uint8Array} bytes
+ */
 function decode(bytes) {
-  const marked = { "255,254": "utf-16le", "254,255": "utf-16be" }[bytes.slice(0, 2)];
+  const marked = { "255,254": "utf-16le", "254,255": "utf-16be" }[bytes.slice(0, 2).join()];
   try {
     return new TextDecoder(marked ?? "utf-8", { fatal: true }).decode(bytes);
   } catch {
@@ -43,18 +59,19 @@ function decode(bytes) {
 }
 
 // A file goes into the text box, where a row that is refused can be mended.
-document.querySelector("[data-read-into]")?.addEventListener("change", async ({ target }) => {
+document.querySelector("[data-read-into]")?.addEventListener("change", async (event) => {
+  const target = /** @type {HTMLInputElement} */ (event.target);
   const [file] = target.files;
   if (!file) return;
   const text = file.size <= 512 * 1024 ? decode(new Uint8Array(await file.arrayBuffer())) : "\0";
   const problem = document.getElementById("file-problem");
   problem.hidden = !text.includes("\0");
-  if (problem.hidden) target.form.elements[target.dataset.readInto].value = text;
+  if (problem.hidden) fieldOf(target.form, target.dataset.readInto).value = text;
 });
 
 document.addEventListener("click", ({ target }) => {
-  if (!target.matches("[data-fill]")) return;
-  const field = target.form.elements[target.dataset.fill];
+  if (!(target instanceof HTMLButtonElement && target.dataset.fill)) return;
+  const field = fieldOf(target.form, target.dataset.fill);
   field.value = target.value;
   field.focus();
 });

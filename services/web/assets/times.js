@@ -1,8 +1,11 @@
 // Writes each <time> in the viewer's zone and habits, and counts down by the server's clock.
 
 const DAY = 86_400_000;
+/** @param {Intl.DateTimeFormatOptions} options */
 const format = (options) => new Intl.DateTimeFormat(undefined, options);
+/** @type {Intl.DateTimeFormatOptions} */
 const minute = { hour: "numeric", minute: "2-digit" };
+/** @type {Intl.DateTimeFormatOptions} */
 const date = { day: "numeric", month: "short" };
 const formats = {
   time: format(minute),
@@ -13,12 +16,15 @@ const formats = {
 
 let skew = 0;
 
+/** @param {string | undefined} serverTime */
 export function setClock(serverTime) {
   if (serverTime) skew = Date.parse(serverTime) - Date.now();
 }
 
+/** @param {Date} time */
 const midnight = (time) => new Date(time).setHours(0, 0, 0, 0);
 
+/** @type {Record<string, (time: Date, now: Date) => string>} */
 const styles = {
   exact: (time) => formats.exact.format(time),
 
@@ -29,17 +35,24 @@ const styles = {
   },
 
   countdown(time, now) {
-    const left = Math.max(0, Math.ceil((time - now) / 1000));
+    const left = Math.max(0, Math.ceil((time.getTime() - now.getTime()) / 1000));
     const [days, hours, minutes] = [left / 86_400, (left / 3600) % 24, (left / 60) % 60].map(Math.floor);
+    /** @param {number} count */
     const two = (count) => String(count).padStart(2, "0");
     if (days) return `${days}d ${hours}h ${two(minutes)}m`;
     return hours ? `${hours}h ${two(minutes)}m ${two(left % 60)}s` : `${minutes}m ${two(left % 60)}s`;
   },
 };
 
+/**
+ * @param {ParentNode} root
+ * @param {string} [only] the one style to redraw
+ */
 export function showTimes(root, only) {
   const now = new Date(Date.now() + skew);
-  for (const element of root.querySelectorAll(only ? `time[data-style=${only}]` : "time[data-style]")) {
+  /** @type {NodeListOf<HTMLTimeElement>} */
+  const elements = root.querySelectorAll(only ? `time[data-style=${only}]` : "time[data-style]");
+  for (const element of elements) {
     const time = new Date(element.dateTime);
     element.textContent = styles[element.dataset.style](time, now);
     element.title = formats.exact.format(time);

@@ -45,6 +45,8 @@ pub struct Thing {
     pub stopped: bool,
     /// Its delete is refused, this many more times.
     pub refusals: u32,
+    /// It can only be deleted.
+    pub unstoppable: bool,
     /// Listings do not show it before the second pass.
     pub lagging: bool,
 }
@@ -255,8 +257,15 @@ impl Cloud for FakeCloud {
 
     async fn stop(&self, site: &Site, loan: &Loan) -> Result<Vec<Finding>> {
         self.is_tenant(site, loan, "a stop");
-        self.call("stop", site, |plot| plot.things.iter_mut().for_each(|thing| thing.stopped = true)).await?;
-        Ok(Vec::new())
+        self.call("stop", site, |plot| {
+            plot.things.iter_mut().for_each(|thing| thing.stopped = !thing.unstoppable);
+            plot.things
+                .iter()
+                .filter(|thing| !thing.stopped)
+                .map(|thing| finding(&thing.name, "it has no stop"))
+                .collect()
+        })
+        .await
     }
 
     async fn thaw(&self, site: &Site, loan: &Loan) -> Result<Progress<()>> {

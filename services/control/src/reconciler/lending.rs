@@ -6,12 +6,13 @@ use sandlot_core::{
     EventKind, Lease, LeaseState, SandboxState, Span,
     cloud::{CloudError, Progress, Repairs},
     lease::{Stop, StopReason},
+    spend::Meter,
 };
 use sandlot_store::JobKind;
 
 use super::worker::{Next, Tenancy, Worker};
 use crate::{
-    Error, Result,
+    Error, Result, notes,
     status::sentence,
     work::{About, Work, find_lease, sandbox_of},
 };
@@ -185,10 +186,16 @@ impl Worker {
         }
         self.last_look(tenancy).await?;
         // Machines cost money whether or not the door could be shut.
-        let runs_on = cloud.stop(site, loan).await?;
+        let mut runs_on = cloud.stop(site, loan).await?;
         shut?;
 
         let Some((mut work, mut lease)) = self.if_unchanged(seen).await? else { return Ok(None) };
+        let meter: Meter = work.db.note(&notes::of_lease(&lease.id), "meter").await?.unwrap_or_default();
+        for finding in &mut runs_on {
+            if let Some(item) = meter.running.iter().find(|item| item.resource == finding.resource) {
+                finding.why = format!("{} It costs about {} an hour.", sentence(&finding.why), item.hourly);
+            }
+        }
         if let Some(first) =
             runs_on.iter().find(|finding| !lease.unstoppable.iter().any(|known| known.resource == finding.resource))
         {

@@ -33,7 +33,7 @@ async fn get_guardrails(
     Caller(actor): Caller,
     Path(name): Path<String>,
 ) -> Result<Json<Guardrails>> {
-    Ok(Json(control.guardrails(&actor, &name)?))
+    Ok(Json(control.guardrails(&actor, &name).await?))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -54,5 +54,5 @@ async fn explain_denial(
     Path(name): Path<String>,
     Body(body): Body<Question>,
 ) -> Result<Json<Explanation>> {
-    Ok(Json(control.explain(&actor, &name, &body.question)?))
+    Ok(Json(control.explain(&actor, &name, &body.question).await?))
 }

@@ -1,7 +1,7 @@
 //! What is on offer, what each template allows, and why something was denied.
 
 use askama::Template;
-use axum::{extract::Path, http::StatusCode};
+use axum::extract::Path;
 use sandlot_core::{
     Span,
     report::{Explanation, Guardrails},
@@ -10,7 +10,7 @@ use sandlot_core::{
 
 use super::{
     form::Form,
-    layout::{Failure, Reply, Section},
+    layout::{Reply, Section},
     session::Viewer,
     show::{ShowTemplate, Words},
 };
@@ -41,18 +41,15 @@ pub(super) async fn page(viewer: Viewer, Path(name): Path<String>) -> Reply {
 
 /// Posted, so that a pasted denial stays out of histories and access logs.
 pub(super) async fn explain(viewer: Viewer, Path(name): Path<String>, form: Form) -> Reply {
-    match viewer.control().explain(&viewer.actor, &name, form.text("question")) {
+    match viewer.control().explain(&viewer.actor, &name, form.text("question")).await {
         Ok(explanation) => draw(&viewer, &name, &form, Some(explanation)).await,
         Err(error) => draw(&viewer, &name, &form.refused(error), None).await,
     }
 }
 
 async fn draw(viewer: &Viewer, name: &str, form: &Form, explanation: Option<Explanation>) -> Reply {
-    let guardrails = viewer.control().guardrails(&viewer.actor, name)?;
-    let offers = viewer.control().templates(&viewer.actor).await?;
-    let offer = offers.into_iter().find(|offer| offer.name.eq_ignore_ascii_case(name.trim()));
-    let offer =
-        offer.ok_or_else(|| Failure::new(StatusCode::NOT_FOUND, "There is no such template for your teams."))?;
+    let guardrails = viewer.control().guardrails(&viewer.actor, name).await?;
+    let offer = viewer.control().template(&viewer.actor, name).await?;
     let title = format!("Template {}", offer.name);
     form.answer(viewer.page(Section::Templates, &title, TemplatePage { offer, guardrails, explanation, form }).await)
 }

@@ -36,6 +36,9 @@ async fn a_batch_is_prepared_beforehand_and_starts_and_ends_together() {
         world.pass("59m").await;
         world.control.credentials(&gil, &own.id, false).await.unwrap();
         assert_eq!(world.control.leases(&gil, LeaseQuery::default()).await.unwrap().items.len(), 1);
+        assert_eq!(world.control.template(&gil, "quick").await.unwrap().name, "quick");
+        refused(world.control.guardrails(&gil, "kept").await, "no such template");
+        refused(world.ask("gil", request("quick", "1h", 5)).await, "no team");
         refused(world.control.extend(&gil, &own.id, longer("1h"), None).await, "Only the team");
         let mut told = world.told(EventKind::Ready);
         told.sort();

@@ -71,6 +71,21 @@ async fn only_a_raise_thaws_and_a_frozen_lease_still_expires() {
 }
 
 #[tokio::test]
+async fn what_cannot_be_stopped_is_listed_with_its_cost_and_told_once() {
+    for world in worlds().await {
+        let lease = world.active("ada", request("kept", "2h", 1)).await;
+        world.build(&lease, Thing { hourly: Money::dollars(90), unstoppable: true, ..Default::default() });
+        world.pass("1m").await;
+        world.pass("1m").await;
+        assert_eq!(
+            world.expect(&lease, Frozen).await.unstoppable[0].why,
+            "It has no stop. It costs about $90 an hour."
+        );
+        assert_eq!(world.told(EventKind::Unstoppable), ["root"]);
+    }
+}
+
+#[tokio::test]
 async fn spend_goes_on_counting_while_the_cloud_cannot_be_read() {
     for world in worlds().await {
         let lease = world.active("ada", request("kept", "2h", 10)).await;

@@ -82,6 +82,18 @@ async fn a_request_does_not_wait_out_a_long_settling_where_there_is_room() {
 }
 
 #[tokio::test]
+async fn restocking_lets_a_hand_over_go_first_but_never_keeps_a_request_waiting() {
+    for world in worlds_with(Profile { pool_size: 1, ..World::profile() }).await {
+        let made = || world.cloud.ledger().plots.len();
+        world.active("ada", request("quick", "1h", 1)).await;
+        assert_eq!(made(), 1);
+        world.active("ada", request("quick", "1h", 1)).await;
+        world.pass("3s").await;
+        assert_eq!(made(), 3);
+    }
+}
+
+#[tokio::test]
 async fn a_quota_gives_a_waiting_lease_and_no_storm() {
     for world in worlds_with(Profile { pool_size: 0, ..World::profile() }).await {
         world.break_call("create", CloudError::Quota);
