@@ -74,9 +74,14 @@ enum Command {
     Policies(policies::PoliciesArgs),
 }
 
-#[tokio::main]
-async fn main() -> ExitCode {
-    run(Cli::parse()).await.unwrap_or_else(|error| {
+/// As much as a main thread has. An unoptimized build copies the cloud SDKs' large futures from frame to frame, and
+/// comes close to the usual 2 MiB. Only what is touched takes memory.
+const STACK_BYTES: usize = 8 << 20;
+
+fn main() -> ExitCode {
+    let (cli, runtime) =
+        (Cli::parse(), tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build());
+    runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(run(cli))).unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         ExitCode::FAILURE
     })

@@ -212,9 +212,11 @@ impl Client {
         let address = Address::of(call, region, &request.target, self.account(), self.account.endpoint.as_deref());
         let session = if address.needs_session { Some(self.bucket_session(call, region).await?) } else { None };
         let slot = self.account.in_flight.acquire().await;
+        // The large futures are boxed, and only once there is a slot: thousands of calls may be waiting for one, and
+        // every caller's own future would otherwise hold room for them.
         let keys = match session {
             Some(session) => session,
-            None => self.keys.cache.get(self.keys.source.load()).await?,
+            None => Box::pin(self.keys.cache.get(Box::pin(self.keys.source.load()))).await?,
         };
         if !only_reads(call.name) {
             self.check_fence()?;
@@ -232,9 +234,9 @@ impl Client {
         }
         self.calls.fetch_add(1, Ordering::Relaxed);
         tracing::trace!(call.service, region, call.name, "calling");
-        let reply = match exchange(outgoing.body(request.body.clone())).await {
+        let reply = match Box::pin(exchange(outgoing.body(request.body.clone()))).await {
             Ok(reply) => reply,
-            Err(error) => return Err(unanswered(error, region).await),
+            Err(error) => return Err(Box::pin(unanswered(error, region)).await),
         };
         drop(slot);
 
