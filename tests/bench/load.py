@@ -1,4 +1,4 @@
-"""Pages, API reads and Slack acknowledgements under 16 clients, beside /healthz, on both databases and at two sizes."""
+"""Pages and API reads under 16 clients, beside /healthz, on both databases and at two sizes."""
 
 import json
 import re
@@ -10,8 +10,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
-from clouds.slack import Person, Workspace
-from clouds.slack.people import signed
 from harness.aws import AwsCloud
 from harness.postgres import new_database, own_postgres
 from harness.sandboxes import SMALL_POOL, strict_organization
@@ -60,12 +58,12 @@ def write_history(file: Path, sample: list[Json], past: int, open: int) -> None:
         print(json.dumps({"end": {"rows": written}}), file=out)
 
 
-def wrk(server: Server, requests: list[tuple[str, str, dict[str, str], str]]) -> tuple[float, float]:
+def wrk(server: Server, requests: list[tuple[str, dict[str, str]]]) -> tuple[float, float]:
     """Requests a second, and the 99th percentile in milliseconds."""
 
-    def lua(method: str, path: str, headers: dict[str, str], body: str) -> str:
+    def lua(path: str, headers: dict[str, str]) -> str:
         table = ", ".join(f'["{name}"] = "{value}"' for name, value in headers.items())
-        return f'wrk.format("{method}", "{path}", {{{table}}}, "{body}")'
+        return f'wrk.format("GET", "{path}", {{{table}}})'
 
     script = server.folder / "wrk.lua"
     script.write_text(
@@ -76,11 +74,11 @@ def wrk(server: Server, requests: list[tuple[str, str, dict[str, str], str]]) ->
     )
     command = ["wrk", "-t1", f"-c{CLIENTS}", f"-d{SECONDS}s", "-s", str(script), server.url]
     rate, slowest, errors = subprocess.check_output(command, text=True).split("RESULT")[1].split()
-    assert errors == "0", f"{errors} requests for {requests[0][1]} were refused"
+    assert errors == "0", f"{errors} requests for {requests[0][0]} were refused"
     return float(rate), float(slowest)
 
 
-def measure(server: Server, slack: Workspace, past: int) -> Iterator[tuple[str, float, float]]:
+def measure(server: Server, past: int) -> Iterator[tuple[str, float, float]]:
     tokens = [{"Authorization": f"Bearer {server.token(person)}"} for person in PEOPLE]
     cookies = []
     for person in PEOPLE:
@@ -98,25 +96,22 @@ def measure(server: Server, slack: Workspace, past: int) -> Iterator[tuple[str, 
     ]
     for name, path, headers in reads:
         paths = [path.format(past=f"x{team:09}", open=f"x{past + team:09}") for team in range(TEAMS)]
-        yield name, *wrk(server, [("GET", path, one, "") for path, one in zip(paths, headers, strict=True)])
-    deliveries = [signed("slash_commands", Person(slack, person).command("list")) for person in PEOPLE]
-    yield "Slack, acknowledged", *wrk(server, [("POST", path, headers, body) for path, body, headers in deliveries])
+        yield name, *wrk(server, list(zip(paths, headers, strict=True)))
 
 
 def run(aws: AwsCloud) -> Iterator[str]:
     assert shutil.which("wrk"), "wrk is missing: apt-get install wrk"
     sample, missed = samples(aws), []
-    with own_postgres() as postgres, Workspace() as slack:
+    with own_postgres() as postgres:
         for (past, open), kind in ((size, kind) for size in SIZES for kind in ("SQLite", "PostgreSQL")):
             database = SQLITE if kind == "SQLite" else new_database(postgres.url)
-            config = SMALL_POOL + CONFIG + slack.config()
-            with serving(aws.organization(), config, database=database, env=slack.env, start=False) as server:
+            with serving(aws.organization(), SMALL_POOL + CONFIG, database=database, start=False) as server:
                 write_history(server.folder / "history.jsonl", sample, past, open)
                 server.run("restore", "history.jsonl")
                 server.start()
                 time.sleep(5 + open / 100)
                 yield f"{kind}, {past:,} past and {open:,} open leases"
-                for name, rate, slowest in measure(server, slack, past):
+                for name, rate, slowest in measure(server, past):
                     yield f"  {name:22} {rate:8,.0f} a second, 99th percentile {slowest:5.1f} ms"
                     if slowest > P99_TARGET or (name == "API, one lease" and rate < READS_TARGET):
                         missed.append(f"{name} on {kind} at {past:,}")
