@@ -34,6 +34,7 @@ class Aws:
         self.cloud = self.organization = sandboxes.strict_organization(aws)
         config = sandboxes.SMALL_POOL + CONFIG.format(cloud="aws")
         self.server = serve(config, organization=self.organization, start=False)
+        self.server.configure('aws.settle = "1h"')  # or the next tenant's roles are made while leftovers are looked for
 
     def fill(self, sandbox):
         self.account = self.organization.account(sandbox).fill(
