@@ -225,7 +225,9 @@ def test_access_ends_in_layers_and_the_wipe_borrows_the_tenants_roles(server, ad
     assert [call.params["Status"] for call in account.calls("iam:UpdateAccessKey")] == ["Inactive"]
     kept = account("iam").get_role(RoleName="audit-scanner")["Role"]["AssumeRolePolicyDocument"]
     assert kept["Statement"] == [statement]
-    assert not [one for one in account("iam").list_roles()["Roles"] if one["RoleName"].startswith("sandlot-")]
+    # By their own suffix, as the next tenant's roles may be there already.
+    suffix = ada.show(lease, "receipt")["handover"]["identity"].rpartition("-")[2]
+    assert not [one for one in account("iam").list_roles()["Roles"] if one["RoleName"].endswith(suffix)]
     assert place(organization, id) == "parked"
     assert not budget(organization, lease)
     assert set(tags(organization, id)) == {
