@@ -26,8 +26,6 @@ pub(super) const PENDING_RETRY: Span = Span::seconds(15);
 pub(super) const STUCK_RETRY: Span = Span::minutes(10);
 /// The slowest deletes take an hour.
 pub(super) const PENDING_LIMIT: Span = Span::hours(2);
-/// What a wipe finds is stored this often, which is about as soon as it can be deleted.
-const TALLIES_A_GLANCE: u32 = 10;
 /// Passing errors in a row that make a wipe count as stuck.
 const PATIENCE: u32 = 8;
 
@@ -64,10 +62,14 @@ impl Worker {
         lease: Option<&Lease>,
     ) -> Result<Option<WipeReport>> {
         let _turn = self.control.0.signals.wipes.acquire().await;
-        let found = Arc::new(Mutex::new(Vec::new()));
+        // What is found is stored at once, as its delete follows closely and a crash would lose it from the receipt.
+        let (found, news_of_it) = (Arc::new(Mutex::new(Vec::new())), Arc::new(tokio::sync::Notify::new()));
         let tally = {
-            let found = found.clone();
-            Arc::new(move |resource| found.lock().expect("nothing panics with this lock").push(resource))
+            let (found, news_of_it) = (found.clone(), news_of_it.clone());
+            Arc::new(move |resource| {
+                found.lock().expect("nothing panics with this lock").push(resource);
+                news_of_it.notify_one();
+            })
         };
         let receipt = lease.map(|lease| &lease.id).or(sandbox.last_lease.as_ref());
         let keep_tally = async || -> Result<()> {
@@ -84,10 +86,8 @@ impl Worker {
         }
         let halted = async {
             loop {
-                for _ in 0..TALLIES_A_GLANCE {
-                    tokio::time::sleep(GLANCE / TALLIES_A_GLANCE).await;
-                    keep_tally().await?;
-                }
+                _ = tokio::time::timeout(GLANCE, news_of_it.notified()).await;
+                keep_tally().await?;
                 if !self.may_wipe(sandbox).await? {
                     return Ok(None);
                 }
