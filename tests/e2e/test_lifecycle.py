@@ -42,10 +42,15 @@ class Aws:
         )
 
     def can_read(self, credentials):
-        return sandboxes.works(self.server, credentials)
+        return self.allows(self.organization.cloud.client("sqs", credentials).list_queues)
 
     def can_write(self, credentials):
-        return not error_of(self.organization.cloud.client("sqs", credentials).create_queue, QueueName="probe")
+        return self.allows(self.organization.cloud.client("sqs", credentials).create_queue, QueueName="probe")
+
+    def allows(self, action, **arguments):
+        """The tenant's calls fail at random too, which says nothing about its access."""
+        errors = (error_of(action, **arguments) for _ in range(30))
+        return not next(error for error in errors if "Internal" not in error)
 
     def machines_run(self, _):
         running = [{"Name": "instance-state-name", "Values": ["pending", "running"]}]
@@ -144,6 +149,7 @@ class Run:
         def probe():
             if (fired := self.trap.fired) > self.sprung:
                 self.sprung, self.crashes[self.name] = fired, self.crashes.get(self.name, 0) + 1
+                time.sleep(0.2)  # what a wipe found is stored beside its first delete, not before it
                 self.server.restart()
             return holds()
 
