@@ -74,6 +74,15 @@ pub fn is_local(host: &str) -> bool {
         || host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
+/// Whether a secret sent there stays private: it is encrypted, or never leaves this machine.
+pub fn is_private(url: &url::Url) -> bool {
+    match url.scheme() {
+        "https" | "wss" => true,
+        "http" | "ws" => url.host_str().is_some_and(is_local),
+        _ => false,
+    }
+}
+
 /// The candidate that `typed` is most likely a slip of.
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed: String = typed.chars().take(64).collect();
