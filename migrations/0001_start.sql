@@ -24,7 +24,8 @@ CREATE TABLE leases (
     -- When it will be wiped if nobody steps in. Null for a lease of a batch, and once the wipe has begun.
     wipe_at     BIGINT,
     proposal    TEXT,
-    words       TEXT NOT NULL,
+    -- What it can be found by, each word after a space.
+    words       TEXT NOT NULL DEFAULT '',
     record      TEXT NOT NULL
 );
 CREATE INDEX leases_by_team ON leases (team, number);
@@ -39,6 +40,13 @@ CREATE INDEX leases_by_wipe ON leases (wipe_at) WHERE wipe_at IS NOT NULL;
 CREATE INDEX leases_by_proposal ON leases (number) WHERE proposal IS NOT NULL;
 CREATE INDEX leases_by_guest ON leases (guest, number) WHERE guest IS NOT NULL;
 CREATE INDEX leases_by_batch ON leases (batch, number) WHERE batch IS NOT NULL;
+
+-- The first bytes of each of those words, in hex.
+CREATE TABLE lease_words (
+    word   TEXT NOT NULL,
+    number BIGINT NOT NULL,
+    PRIMARY KEY (word, number)
+);
 
 CREATE TABLE idempotency_keys (
     actor    TEXT NOT NULL,
@@ -96,6 +104,8 @@ CREATE TABLE events (
 CREATE INDEX events_by_lease ON events (lease_id, number);
 CREATE INDEX events_by_team ON events (team, number);
 CREATE INDEX events_by_actor ON events (actor, number);
+CREATE INDEX events_by_via ON events (via, number);
+CREATE INDEX events_by_time ON events (at);
 CREATE INDEX events_by_kind ON events (kind, number);
 
 CREATE TABLE outbox (
@@ -107,12 +117,20 @@ CREATE TABLE outbox (
 CREATE TABLE charges (
     lease_id TEXT NOT NULL,
     month    TEXT NOT NULL,
-    team     TEXT NOT NULL,
     cost     BIGINT NOT NULL,
     billed   BIGINT NOT NULL,
     PRIMARY KEY (lease_id, month)
 );
-CREATE INDEX charges_by_month ON charges (month, team, cost, billed);
+
+-- The sums of `charges`.
+CREATE TABLE team_charges (
+    month  TEXT NOT NULL,
+    team   TEXT NOT NULL,
+    leases BIGINT NOT NULL,
+    cost   BIGINT NOT NULL,
+    billed BIGINT NOT NULL,
+    PRIMARY KEY (month, team)
+);
 
 CREATE TABLE people (
     name    TEXT PRIMARY KEY,

@@ -1,117 +1,114 @@
-"""Pages and API reads under 16 clients, beside /healthz, on both databases and at two sizes."""
+"""Pages, API reads and Slack's acknowledgements under 16 clients, on both databases and at two sizes."""
 
-import json
-import re
+import os
 import shutil
 import subprocess
 import time
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
+from clouds.slack import Person, Workspace
+from clouds.slack.people import signed
 from harness.aws import AwsCloud
+from harness.history import CONFIG, PEOPLE, TEAMS, lease_id, sample_backup, write_history
 from harness.postgres import new_database, own_postgres
-from harness.sandboxes import SMALL_POOL, strict_organization
+from harness.process import until
+from harness.sandboxes import SMALL_POOL
 from harness.server import SQLITE, Api, Server, serving
 
 SIZES = [(10_000, 200), (100_000, 2_000)]
-TEAMS, CLIENTS, SECONDS = 20, 16, 3
+CLIENTS, SECONDS = 16, 3
 P99_TARGET, READS_TARGET = 20, 3_000
-# One person each, so that no client meets its own rate limit.
-PEOPLE = [f"p{number}@example.com" for number in range(TEAMS)]
-CONFIG = "".join(f'\n[teams.t{number}]\nmembers = ["{person}"]' for number, person in enumerate(PEOPLE))
+TYPING_PAUSE_MS = 100
+READS = [
+    ("/healthz", "/healthz"),
+    ("API, one lease", "/api/v1/leases/{open}"),
+    ("API, a receipt", "/api/v1/leases/{past}/receipt"),
+    ("API, a list of 50", "/api/v1/leases"),
+    ("API, a search", "/api/v1/leases?search=queue+{past}"),
+    ("API, chargeback", "/api/v1/chargeback"),
+    ("page, my leases", "/"),
+    ("page, one lease", "/leases/{open}"),
+    ("page, the form", "/new"),
+]
+ADMINS_READS = [
+    ("admin, the pool", "/admin"),
+    ("admin, a search", "/admin/leases?search=queue"),
+    ("admin, the audit log", "/admin/audit"),
+]
 
-Json = dict[str, Any]
-
-
-def samples(aws: AwsCloud) -> list[Json]:
-    """The backup of an installation that has really run one lease to its end, and has one active."""
-    with serving(strict_organization(aws), SMALL_POOL) as server:
-        ada = server.api()
-        past = ada.lease()
-        ada.act(past, "end")
-        ada.wait(past, "ended")
-        ada.lease(duration="8h")
-        server.run("backup", "sample.jsonl")
-        return [json.loads(line) for line in (server.folder / "sample.jsonl").read_text().splitlines()]
-
-
-def write_history(file: Path, sample: list[Json], past: int, open: int) -> None:
-    """Copies of the two leases, with their events and notes, spread over the teams. None has a job."""
-    rows = [line["row"] for line in sample[1:-1]]
-    ids = {row["values"]["state"]: row["values"]["id"] for row in rows if row["table"] == "leases"}
-    wanted = [
-        row for row in rows if row["table"] in ("leases", "events", "charges") or row["values"].get("name") == "meter"
-    ]
-    models = {state: [json.dumps({"row": row}) for row in wanted if id in json.dumps(row)] for state, id in ids.items()}
-    written = 0
-    with file.open("w") as out:
-        print(json.dumps(sample[0]), file=out)
-        for number in range(past + open):
-            state = "ended" if number < past else "active"
-            for model in models[state]:
-                written += 1
-                line = model.replace(ids[state], f"x{number:09}").replace("payments", f"t{number % TEAMS}")
-                line = line.replace("ada@example.com", PEOPLE[number % TEAMS])
-                print(re.sub(r'"number": \d+', f'"number": {written}', line), file=out)
-        print(json.dumps({"end": {"rows": written}}), file=out)
+Request = tuple[str, str, dict[str, str]]  # path, body, headers
 
 
-def wrk(server: Server, requests: list[tuple[str, dict[str, str]]]) -> tuple[float, float]:
+def wrk(server: Server, requests: list[Request], seconds: int = SECONDS, pause_ms: int = 0) -> tuple[float, float]:
     """Requests a second, and the 99th percentile in milliseconds."""
 
-    def lua(path: str, headers: dict[str, str]) -> str:
+    def lua(path: str, body: str, headers: dict[str, str]) -> str:
         table = ", ".join(f'["{name}"] = "{value}"' for name, value in headers.items())
-        return f'wrk.format("GET", "{path}", {{{table}}})'
+        return (
+            f'wrk.format("POST", "{path}", {{{table}}}, "{body}")'
+            if body
+            else f'wrk.format("GET", "{path}", {{{table}}})'
+        )
 
     script = server.folder / "wrk.lua"
     script.write_text(
         f"local all, turn = nil, 0\nfunction init() all = {{{', '.join(lua(*one) for one in requests)}}} end\n"
         "function request() turn = turn % #all + 1 return all[turn] end\n"
-        'function done(total, latency) print(("RESULT %f %f %d"):format('
+        + (f"function delay() return {pause_ms} end\n" if pause_ms else "")
+        + 'function done(total, latency) print(("RESULT %f %f %d"):format('
         "total.requests / total.duration * 1e6, latency:percentile(99) / 1e3, total.errors.status)) end\n"
     )
-    command = ["wrk", "-t1", f"-c{CLIENTS}", f"-d{SECONDS}s", "-s", str(script), server.url]
+    command = ["wrk", "-t1", f"-c{CLIENTS}", f"-d{seconds}s", "-s", str(script), server.url]
     rate, slowest, errors = subprocess.check_output(command, text=True).split("RESULT")[1].split()
     assert errors == "0", f"{errors} requests for {requests[0][0]} were refused"
     return float(rate), float(slowest)
 
 
-def measure(server: Server, past: int) -> Iterator[tuple[str, float, float]]:
-    tokens = [{"Authorization": f"Bearer {server.token(person)}"} for person in PEOPLE]
-    cookies = []
-    for person in PEOPLE:
-        browser, form = Api(server), parse_qs(urlsplit(server.login_link(person)).query)
-        browser.post("/login/link", data=form, headers={"Origin": server.url})
-        cookies.append({"Cookie": f"sandlot_session={browser.cookies['sandlot_session']}"})
-    reads = [
-        ("/healthz", "/healthz", tokens),
-        ("API, one lease", "/api/v1/leases/{open}", tokens),
-        ("API, a receipt", "/api/v1/leases/{past}/receipt", tokens),
-        ("API, a list of 50", "/api/v1/leases", tokens),
-        ("page, my leases", "/", cookies),
-        ("page, one lease", "/leases/{open}", cookies),
-        ("page, the form", "/new", cookies),
-    ]
-    for name, path, headers in reads:
-        paths = [path.format(past=f"x{team:09}", open=f"x{past + team:09}") for team in range(TEAMS)]
-        yield name, *wrk(server, list(zip(paths, headers, strict=True)))
+def credentials(server: Server, person: str, *options: str) -> dict[str, str]:
+    """Headers for both the API and the pages."""
+    browser, form = Api(server), parse_qs(urlsplit(server.login_link(person, *options)).query)
+    browser.post("/login/link", data=form, headers={"Origin": server.url})
+    cookie = f"sandlot_session={browser.cookies['sandlot_session']}"
+    return {"Authorization": f"Bearer {server.token(person)}", "Cookie": cookie}
+
+
+def read(server: Server, past: int) -> Iterator[tuple[str, float, float]]:
+    for reads, options in ((READS, []), (ADMINS_READS, ["--admin"])):
+        headers = [credentials(server, person, *options) for person in PEOPLE]
+        for name, path in reads:
+            paths = [path.format(past=lease_id(team), open=lease_id(past + team)) for team in range(TEAMS)]
+            requests = [(path, "", own) for path, own in zip(paths, headers, strict=True)]
+            wrk(server, requests, seconds=1)  # opens the connections to the database, and warms its cache
+            yield name, *wrk(server, requests)
+
+
+def type_in_slack(server: Server, slack: Workspace) -> tuple[float, float]:
+    """Each command is a new one, and is really answered."""
+    people = [Person(slack, email) for email in PEOPLE]
+    commands = [people[turn % TEAMS].command("list") for turn in range(2 * CLIENTS * SECONDS * 1000 // TYPING_PAUSE_MS)]
+    rate, slowest = wrk(server, [signed("slash_commands", command) for command in commands], pause_ms=TYPING_PAUSE_MS)
+    answers = [slack.responses[command["trigger_id"]].messages for command in commands]
+    until("the commands are answered", 60, lambda: sum(map(len, answers)) >= 0.9 * rate * SECONDS)
+    return rate, slowest
 
 
 def run(aws: AwsCloud) -> Iterator[str]:
     assert shutil.which("wrk"), "wrk is missing: apt-get install wrk"
-    sample, missed = samples(aws), []
-    with own_postgres() as postgres:
+    sample, missed = sample_backup(aws), []
+    with own_postgres() as postgres, Workspace() as slack:
+        config = SMALL_POOL + CONFIG + slack.config()
         for (past, open), kind in ((size, kind) for size in SIZES for kind in ("SQLite", "PostgreSQL")):
             database = SQLITE if kind == "SQLite" else new_database(postgres.url)
-            with serving(aws.organization(), SMALL_POOL + CONFIG, database=database, start=False) as server:
+            with serving(aws.organization(), config, database=database, env=slack.env, start=False) as server:
                 write_history(server.folder / "history.jsonl", sample, past, open)
                 server.run("restore", "history.jsonl")
                 server.start()
-                time.sleep(5 + open / 100)
+                server.api(PEOPLE[0]).wait_for_pool()
+                os.sync()
+                time.sleep(5)
                 yield f"{kind}, {past:,} past and {open:,} open leases"
-                for name, rate, slowest in measure(server, past):
+                for name, rate, slowest in [*read(server, past), ("Slack, a command", *type_in_slack(server, slack))]:
                     yield f"  {name:22} {rate:8,.0f} a second, 99th percentile {slowest:5.1f} ms"
                     if slowest > P99_TARGET or (name == "API, one lease" and rate < READS_TARGET):
                         missed.append(f"{name} on {kind} at {past:,}")

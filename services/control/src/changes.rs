@@ -156,13 +156,13 @@ impl Work<'_> {
         if !can.end && !gives_up_grace {
             return Ok(());
         }
-        let (why, verb) = match () {
-            _ if lease.started_at.is_none() => (StopReason::Cancelled, "cancelled"),
-            _ if !can.end => (StopReason::EndedByTeam, "skipped the grace of"),
-            _ if self.actor.is_tenant(lease) => (StopReason::EndedByTeam, "ended"),
-            _ => (StopReason::EndedByAdmin, "ended"),
+        let (why, deed) = match () {
+            _ if lease.started_at.is_none() => (StopReason::Cancelled, "cancelled it"),
+            _ if !can.end => (StopReason::EndedByTeam, "had it wiped at once"),
+            _ if self.actor.is_tenant(lease) => (StopReason::EndedByTeam, "ended it"),
+            _ => (StopReason::EndedByAdmin, "ended it"),
         };
-        let stop = Stop { reason: why, at: self.now, detail: format!("{} {verb} it{reason}", self.actor.name) };
+        let stop = Stop { reason: why, at: self.now, detail: format!("{} {deed}{reason}", self.actor.name) };
         self.stop(lease, stop, if ending.skip_grace { Span::ZERO } else { lease.terms.grace() }).await
     }
 

@@ -1,5 +1,7 @@
 //! Looking at leases.
 
+use std::collections::HashMap;
+
 use sandlot_core::{
     Event, Lease, LeaseState, plain_line,
     spend::Meter,
@@ -31,7 +33,7 @@ pub struct LeaseQuery {
     /// Only those that the caller asked for under this key.
     pub key: Option<String>,
     pub batch: Option<String>,
-    /// Looked for in the id, sandbox, team, template, people and purpose.
+    /// Words, or their beginnings, in the id, sandbox, team, template, people and purpose.
     pub search: Option<String>,
     /// The `next` of the page before.
     pub cursor: Option<String>,
@@ -135,17 +137,19 @@ impl Control {
     }
 
     pub(crate) async fn views(&self, db: &mut Reader, actor: &Actor, leases: Vec<Lease>) -> Result<Vec<LeaseView>> {
-        let mut views = Vec::with_capacity(leases.len());
-        for lease in leases.into_iter().filter(|lease| actor.sees(lease)) {
-            views.push(self.view(db, actor, &lease.as_of(self.now())).await?);
-        }
-        Ok(views)
+        let (places, now) = (places(db, &leases).await?, self.now());
+        let visible = leases.into_iter().filter(|lease| actor.sees(lease));
+        Ok(visible.map(|lease| self.view_in_line(actor, &lease.as_of(now), &places)).collect())
     }
 
     pub(crate) async fn view(&self, db: &mut Reader, actor: &Actor, lease: &Lease) -> Result<LeaseView> {
-        let place = if lease.state == LeaseState::Queued { Some(db.place_in_queue(lease).await?) } else { None };
+        Ok(self.view_in_line(actor, lease, &places(db, std::slice::from_ref(lease)).await?))
+    }
+
+    fn view_in_line(&self, actor: &Actor, lease: &Lease, places: &HashMap<String, u32>) -> LeaseView {
+        let place = places.get(&lease.id).copied();
         let noun = self.cloud(&lease.terms.cloud).map_or("sandbox", |cloud| &cloud.profile().noun);
-        Ok(LeaseView {
+        LeaseView {
             id: lease.id.clone(),
             url: self.settings().lease_url(&lease.id),
             state: lease.state,
@@ -186,8 +190,14 @@ impl Control {
             unstoppable: lease.unstoppable.clone(),
             outputs: lease.handover.as_ref().map(|handover| handover.outputs.clone()).unwrap_or_default(),
             can: actor.abilities(lease),
-        })
+        }
     }
+}
+
+/// Asks the database only if one of `leases` is waiting.
+async fn places(db: &mut Reader, leases: &[Lease]) -> Result<HashMap<String, u32>> {
+    let any_waits = leases.iter().any(|lease| lease.state == LeaseState::Queued);
+    Ok(if any_waits { db.places_in_queue().await? } else { HashMap::new() })
 }
 
 async fn spend_view(db: &mut Reader, lease: &Lease) -> Result<SpendView> {

@@ -15,8 +15,20 @@ use crate::{
     query::{Arg, args},
 };
 
-const TABLES: [&str; 10] =
-    ["leases", "idempotency_keys", "sandboxes", "jobs", "notes", "events", "outbox", "charges", "people", "tokens"];
+const TABLES: [&str; 12] = [
+    "leases",
+    "lease_words",
+    "idempotency_keys",
+    "sandboxes",
+    "jobs",
+    "notes",
+    "events",
+    "outbox",
+    "charges",
+    "team_charges",
+    "people",
+    "tokens",
+];
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -1,10 +1,15 @@
-//! Each lease's cost by month, kept apart so that a report need not read every lease.
+//! Each lease's cost by month, and each team's sums, so that a report reads no lease.
 
 use jiff::civil::Date;
 use sandlot_core::{Lease, Money};
 use sqlx::Row;
 
 use crate::{Reader, Result, Writer, query::args};
+
+const ADD_TO_SUMS: &str = "INSERT INTO team_charges (month, team, leases, cost, billed) VALUES ($1, $2, $3, $4, $5)
+                           ON CONFLICT (month, team) DO UPDATE
+                           SET leases = team_charges.leases + $3, cost = team_charges.cost + $4,
+                               billed = team_charges.billed + $5";
 
 /// One team's cost in one month.
 #[derive(Debug, Clone, PartialEq)]
@@ -25,8 +30,8 @@ fn month_of(day: Date) -> String {
 impl Reader {
     /// By month and then team, from the month of `since`.
     pub async fn charges(&mut self, since: Date) -> Result<Vec<Charge>> {
-        let sql = "SELECT month, team, COUNT(*), CAST(SUM(cost) AS BIGINT), CAST(SUM(billed) AS BIGINT) FROM charges
-                   WHERE month >= $1 GROUP BY month, team ORDER BY month, team";
+        let sql = "SELECT month, team, leases, cost, billed FROM team_charges
+                   WHERE month >= $1 AND leases > 0 ORDER BY month, team";
         let charge = |row: &sqlx::any::AnyRow| {
             let (cost, billed) = (Money::from_micros(row.try_get(3)?), Money::from_micros(row.try_get(4)?));
             Ok(Charge { month: row.try_get(0)?, team: row.try_get(1)?, leases: row.try_get(2)?, cost, billed })
@@ -37,10 +42,15 @@ impl Reader {
 
 impl Writer {
     pub async fn put_charges(&mut self, lease: &Lease, last_day: Date) -> Result<()> {
-        self.run("DELETE FROM charges WHERE lease_id = $1", args![&lease.id]).await?;
+        let sql = "DELETE FROM charges WHERE lease_id = $1 RETURNING month, cost, billed";
+        for old in self.rows(sql, args![&lease.id]).await? {
+            let (month, cost, billed): (String, i64, i64) = (old.try_get(0)?, old.try_get(1)?, old.try_get(2)?);
+            self.run(ADD_TO_SUMS, args![month, &lease.team, -1, -cost, -billed]).await?;
+        }
         for (month, (cost, billed)) in lease.spend.by_month(last_day) {
-            let sql = "INSERT INTO charges (lease_id, month, team, cost, billed) VALUES ($1, $2, $3, $4, $5)";
-            self.run(sql, args![&lease.id, month_of(month), &lease.team, cost, billed]).await?;
+            let sql = "INSERT INTO charges (lease_id, month, cost, billed) VALUES ($1, $2, $3, $4)";
+            self.run(sql, args![&lease.id, month_of(month), cost, billed]).await?;
+            self.run(ADD_TO_SUMS, args![month_of(month), &lease.team, 1, cost, billed]).await?;
         }
         Ok(())
     }

@@ -55,14 +55,11 @@ pub struct FailingJob {
     pub error: String,
 }
 
-fn claim_of(row: &AnyRow) -> Result<Claim> {
+/// From a row that starts with the kind, the subject and the count of failures.
+fn job_of(row: &AnyRow) -> Result<(Job, u32)> {
     let kind =
         row.try_get::<String, _>(0)?.parse().map_err(|error| StoreError::Database(sqlx::Error::decode(error)))?;
-    Ok(Claim {
-        job: Job { kind, subject: row.try_get(1)? },
-        failures: row.try_get::<i64, _>(2)? as u32,
-        version: row.try_get(3)?,
-    })
+    Ok((Job { kind, subject: row.try_get(1)? }, row.try_get::<i64, _>(2)? as u32))
 }
 
 impl Reader {
@@ -74,8 +71,9 @@ impl Reader {
     pub async fn failing_jobs(&mut self) -> Result<Vec<FailingJob>> {
         let sql =
             "SELECT kind, subject, failures, last_error FROM jobs WHERE failures > 0 ORDER BY failures DESC LIMIT 200";
-        let failing = |row| {
-            claim_of(row).map(|claim| FailingJob { job: claim.job, failures: claim.failures, error: claim.version })
+        let failing = |row: &AnyRow| {
+            let (job, failures) = job_of(row)?;
+            Ok(FailingJob { job, failures, error: row.try_get(3)? })
         };
         self.rows(sql, args![]).await?.iter().map(failing).collect()
     }
@@ -112,14 +110,10 @@ impl Writer {
         let sql = "SELECT kind, subject, failures, version FROM jobs WHERE due_at <= $1 ORDER BY due_at LIMIT $2";
         let mut claims = Vec::new();
         for row in self.rows(sql, args![now, limit as i64]).await? {
-            let (seen, version) = (claim_of(&row)?, new_id());
+            let ((job, failures), seen, version) = (job_of(&row)?, row.try_get::<String, _>(3)?, new_id());
             let sql = "UPDATE jobs SET version = $4, due_at = $5, woken_for = $6 WHERE kind = $1 AND subject = $2 AND version = $3";
-            if self
-                .run(sql, args![seen.job.kind.to_string(), &seen.job.subject, &seen.version, &version, until, NEVER])
-                .await?
-                == 1
-            {
-                claims.push(Claim { version, ..seen });
+            if self.run(sql, args![job.kind.to_string(), &job.subject, seen, &version, until, NEVER]).await? == 1 {
+                claims.push(Claim { job, failures, version });
             }
         }
         Ok(claims)

@@ -1,10 +1,12 @@
+use std::collections::HashMap;
+
 use jiff::Timestamp;
 use sandlot_core::{Lease, LeaseState, Money};
 use sqlx::Row;
 
 use crate::{
     Reader, Result, Writer,
-    query::{Conditions, args, record},
+    query::{Arg, Conditions, args, record},
 };
 
 /// `ended_at` of a lease that has not ended.
@@ -23,7 +25,7 @@ pub struct LeaseFilter {
     pub requester: Option<String>,
     pub key: Option<String>,
     pub batch: Option<String>,
-    /// Looked for in the id, sandbox, team, template, people and purpose.
+    /// Each of its words must begin one in the id, sandbox, team, template, people and purpose.
     pub text: Option<String>,
     /// Only those with a lower number.
     pub before: Option<i64>,
@@ -36,16 +38,17 @@ impl Reader {
 
     /// Newest first, each with its number.
     pub async fn leases(&mut self, filter: &LeaseFilter, limit: u32) -> Result<Vec<(i64, Lease)>> {
-        let pattern = filter
-            .text
-            .as_ref()
-            .map(|text| format!("%{}%", text.to_lowercase().replace('!', "!!").replace('%', "!%").replace('_', "!_")));
+        let matching = match &filter.text {
+            Some(text) => self.matching(text).await?,
+            None => Conditions::default(),
+        };
         // One query for each team walks an index and stops at the limit, however long the history is.
         let teams = filter.teams.as_ref().map_or(vec![None], |teams| teams.iter().map(Some).collect());
         let mut rows = Vec::new();
         let guest = filter.guest.as_ref().map(|guest| (None, Some(guest)));
         for (team, guest) in teams.into_iter().map(|team| (team, None)).chain(guest) {
-            let (sql, args) = Conditions::default()
+            let (sql, args) = matching
+                .clone()
                 .and("team = ?", team)
                 .and("guest = ?", guest)
                 .and("state = ?", filter.state.map(|state| state.to_string()))
@@ -57,7 +60,6 @@ impl Reader {
                 .and("requester = ?", filter.requester.as_ref())
                 .and("lease_key = ?", filter.key.as_ref())
                 .and("batch = ?", filter.batch.as_ref())
-                .and("words LIKE ? ESCAPE '!'", pattern.as_ref())
                 .and("number < ?", filter.before)
                 .between("SELECT record, number FROM leases", "ORDER BY number DESC", limit);
             for row in self.rows(sql, args).await? {
@@ -80,10 +82,12 @@ impl Reader {
             .await
     }
 
-    pub async fn place_in_queue(&mut self, lease: &Lease) -> Result<u32> {
-        let sql = "SELECT COUNT(*) FROM leases
-                   WHERE state = 'queued' AND cloud = $1 AND number <= (SELECT number FROM leases WHERE id = $2)";
-        Ok(self.number(sql, args![&lease.terms.cloud, &lease.id]).await?.unwrap_or(0) as u32)
+    /// Each queued lease's place in its cloud's line, by id.
+    pub async fn places_in_queue(&mut self) -> Result<HashMap<String, u32>> {
+        let sql =
+            "SELECT id, ROW_NUMBER() OVER (PARTITION BY cloud ORDER BY number) FROM leases WHERE state = 'queued'";
+        let rows = self.rows(sql, args![]).await?;
+        rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get::<i64, _>(1)? as u32))).collect()
     }
 
     /// The leases that have held a sandbox at any time since `since`, oldest first.
@@ -136,15 +140,13 @@ impl Reader {
 
 impl Writer {
     pub async fn put_lease(&mut self, lease: &Lease) -> Result<()> {
-        let sandbox = lease.sandbox_id.as_deref().unwrap_or_default();
-        let words = [&lease.id, sandbox, &lease.team, &lease.template, &lease.owner, &lease.requester, &lease.purpose];
         let sql = "INSERT INTO leases (id, number, team, cloud, state, owner, requester, lease_key, batch, sandbox_key,
-                                       commitment, created_at, ended_at, words, record, wipe_at, proposal, guest)
+                                       commitment, created_at, ended_at, record, wipe_at, proposal, guest)
                    VALUES ($1, (SELECT COALESCE(MAX(number), 0) + 1 FROM leases),
-                           $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)
+                           $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)
                    ON CONFLICT (id) DO UPDATE
-                   SET state = $4, owner = $5, sandbox_key = $9, commitment = $10, ended_at = $12, words = $13,
-                       record = $14, wipe_at = $15, proposal = $16, guest = $17";
+                   SET state = $4, owner = $5, sandbox_key = $9, commitment = $10, ended_at = $12, record = $13,
+                       wipe_at = $14, proposal = $15, guest = $16";
         let args = args![
             &lease.id,
             &lease.team,
@@ -158,13 +160,13 @@ impl Writer {
             lease.commitment(),
             lease.created_at,
             lease.ended_at.map_or(OPEN, Timestamp::as_millisecond),
-            words.join(" ").to_lowercase(),
             serde_json::to_string(lease)?,
-            crate::query::Arg::Number(lease.unplanned_wipe_at().map(Timestamp::as_millisecond)),
+            Arg::Number(lease.unplanned_wipe_at().map(Timestamp::as_millisecond)),
             lease.proposal.as_ref().map(|proposal| proposal.id.as_str()),
             lease.guest(),
         ];
-        self.run(sql, args).await.map(drop)
+        self.run(sql, args).await?;
+        self.index_words(lease).await
     }
 
     pub async fn remember_request(&mut self, actor: &str, key: &str, request: &str, lease_id: &str) -> Result<()> {

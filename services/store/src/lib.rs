@@ -13,6 +13,7 @@ mod leases;
 mod notes;
 mod query;
 mod sandboxes;
+mod search;
 
 use std::ops::{Deref, DerefMut};
 

@@ -7,6 +7,7 @@ use sqlx::{Any, Row, SqlSafeStr, SqlStr, any::AnyArguments, any::AnyRow, query::
 
 use crate::{Reader, Result, Writer};
 
+#[derive(Clone)]
 pub(crate) enum Arg {
     Text(Option<String>),
     Number(Option<i64>),
@@ -115,7 +116,7 @@ impl Writer {
 }
 
 /// A `WHERE` clause built from the filters that are set, so that the planner sees only those.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Conditions {
     clause: String,
     args: Vec<Arg>,
@@ -123,7 +124,7 @@ pub(crate) struct Conditions {
 
 impl Conditions {
     /// `test` has a `?` for the value.
-    pub(crate) fn and(mut self, test: &'static str, value: Option<impl Into<Arg>>) -> Self {
+    pub(crate) fn and(mut self, test: &str, value: Option<impl Into<Arg>>) -> Self {
         if let Some(value) = value {
             self.args.push(value.into());
             let joint = if self.clause.is_empty() { "WHERE" } else { " AND" };

@@ -1,6 +1,9 @@
 use sandlot_control::{Ending, LeaseQuery};
 use sandlot_core::{LeaseState::*, lease::StopReason};
 
+use sandlot_core::Lease;
+use sandlot_store::LeaseFilter;
+
 use super::*;
 
 #[tokio::test]
@@ -146,8 +149,29 @@ async fn pages_and_search_find_each_lease_once() {
         let (first, cursor) = find(LeaseQuery { limit: Some(2), ..Default::default() }).await;
         assert_eq!(first, ["axb", "a_b"]);
         assert_eq!(find(LeaseQuery { cursor, ..Default::default() }).await, (vec!["100% Ünique".into()], None));
-        for (search, found) in [("0% ü", "100% Ünique"), ("A_B", "a_b")] {
-            assert_eq!(find(LeaseQuery { search: Some(search.into()), ..Default::default() }).await.0, [found]);
+        for (search, found) in [("ün  10", "100% Ünique"), ("A_B fay@", "a_b"), ("nique", ""), ("%", "")] {
+            assert_eq!(find(LeaseQuery { search: Some(search.into()), ..Default::default() }).await.0.concat(), found);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_search_is_whole_for_common_and_rare_words_and_follows_a_new_owner() {
+    for world in worlds().await {
+        let mut db = world.store.write().await.unwrap();
+        let mut lease = Lease::new("payments", "quick", &world.settings.templates["quick"], "ada", world.now());
+        for number in 0..520 {
+            (lease.id, lease.purpose) =
+                (format!("x{number:03}"), format!("Common 订单队列 {}", ["even", "odd"][number % 2]));
+            db.put_lease(&lease).await.unwrap();
+        }
+        lease.owner = "jo.doe@example.com".into();
+        db.put_lease(&lease).await.unwrap();
+        for (text, count) in
+            [("comm", 520), ("队列", 520), ("common odd", 260), ("x51 even", 5), ("doe", 1), ("rare", 0)]
+        {
+            let found = db.leases(&LeaseFilter { text: Some(text.into()), ..Default::default() }, 1_000).await.unwrap();
+            assert_eq!(found.len(), count, "{text}");
         }
     }
 }

@@ -1,0 +1,65 @@
+"""A long history, made by copying what two real leases left in a backup."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from datetime import date, timedelta
+from pathlib import Path
+
+from .aws import AwsCloud, Json
+from .sandboxes import SMALL_POOL, strict_organization
+from .server import serving
+
+TEAMS = 20
+# One person each, so that no client meets its own rate limit.
+PEOPLE = [f"p{number}@example.com" for number in range(TEAMS)]
+CONFIG = "".join(f'\n[teams.t{number}]\nmembers = ["{person}"]' for number, person in enumerate(PEOPLE))
+
+
+def lease_id(number: int) -> str:
+    return f"x{number:09}"
+
+
+def sample_backup(aws: AwsCloud) -> list[Json]:
+    """Of an installation that has run one lease to its end, and has one active."""
+    with serving(strict_organization(aws), SMALL_POOL) as server:
+        ada = server.api()
+        past = ada.lease()
+        ada.act(past, "end")
+        ada.wait(past, "ended")
+        ada.lease(duration="8h")
+        server.run("backup", "sample.jsonl")
+        return [json.loads(line) for line in (server.folder / "sample.jsonl").read_text().splitlines()]
+
+
+def copies(sample: list[Json], past: int, open: int) -> Iterator[Json]:
+    """The two leases, with their events and notes, spread over the teams. None has a job."""
+    rows = [line["row"] for line in sample[1:-1]]
+    ids = {row["values"]["state"]: row["values"]["id"] for row in rows if row["table"] == "leases"}
+    wanted = [row for row in rows if row["table"] in ("leases", "events") or row["values"].get("name") == "meter"]
+    models = {state: [json.dumps(row) for row in wanted if id in json.dumps(row)] for state, id in ids.items()}
+    written, months = 0, Counter[tuple[str, str]]()
+    for number in range(past + open):
+        state, team = "ended" if number < past else "active", number % TEAMS
+        months[str(date.today() - timedelta(days=(past + open - number) // 100))[:7], f"t{team}"] += 1
+        for model in models[state]:
+            written += 1
+            line = model.replace(ids[state], lease_id(number)).replace("payments", f"t{team}")
+            line = line.replace("ada@example.com", PEOPLE[team]).replace(" ada ", f" p{team} ")
+            yield (row := json.loads(re.sub(r'"number": \d+', f'"number": {written}', line)))
+            for word in row["values"].get("words", "").split():
+                yield {"table": "lease_words", "values": {"word": word.encode()[:16].hex(), "number": written}}
+    for (month, name), count in months.items():
+        sums = {"leases": count, "cost": count * 3_500_000, "billed": count * 3_000_000}
+        yield {"table": "team_charges", "values": {"month": month, "team": name} | sums}
+
+
+def write_history(file: Path, sample: list[Json], past: int, open: int) -> None:
+    rows = 0
+    with file.open("w") as out:
+        print(json.dumps(sample[0]), file=out)
+        for row in copies(sample, past, open):
+            rows += 1
+            print(json.dumps({"row": row}), file=out)
+        print(json.dumps({"end": {"rows": rows}}), file=out)
