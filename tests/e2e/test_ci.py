@@ -59,6 +59,24 @@ team = "payments"
 templates = ["reviewed"]
 max_open_leases = 2
 daily_budget = 50
+
+[ci.till-release]
+provider = "gitlab"
+issuer = "{gitlab}"
+repository_id = 43
+owner_id = 7
+team = "payments"
+templates = ["preview"]
+refs = ["refs/heads/main"]
+environments = ["staging"]
+
+[ci.unreachable]
+provider = "gitlab"
+issuer = "{gitlab}/down"
+repository_id = 42
+owner_id = 7
+team = "payments"
+templates = ["preview"]
 """
 RELEASE = {
     "repository_id": "43",
@@ -112,6 +130,7 @@ def test_only_a_token_that_the_provider_made_for_this_server_counts(server, gith
 
 def test_rules_match_ids_and_refuse_fork_code(server, github, gitlab):
     merge = {"pipeline_source": "merge_request_event"}
+    staging = {"project_id": "43", "job_project_id": "43", "environment": "staging"}
     for provider, changes, expected in [
         (github, {"repository": "acme/renamed"}, "ci-shop"),
         (github, {"repository_id": "99"}, "repository_id = 99 and owner_id = 7"),
@@ -127,6 +146,9 @@ def test_rules_match_ids_and_refuse_fork_code(server, github, gitlab):
         (github, RELEASE | {"ref_protected": "false"}, "only protected refs"),
         (github, RELEASE | {"environment": None}, "does not take the environment"),
         (gitlab, {}, "ci-till"),
+        (gitlab, staging, "ci-till-release"),
+        (gitlab, staging | {"environment": "Staging"}, "does not take the environment"),
+        (gitlab, staging | {"ref": "main\N{NO-BREAK SPACE}"}, "does not take the ref"),
         (gitlab, merge, "ci-till"),
         (gitlab, merge | {"project_id": "77", "namespace_id": "8"}, "repository_id = 77"),
         (gitlab, merge | {"job_project_id": "77"}, "one project's code in another"),
@@ -144,6 +166,9 @@ def test_a_new_key_is_fetched_but_made_up_ones_cause_no_flood(server, gitlab):
     assert verdict(server, gitlab) == "ci-till"
     assert all(verdict(server, gitlab, kid=f"made-up-{number}").startswith("401 ") for number in range(10))
     assert gitlab.key_fetches - before <= 2
+
+    assert all(verdict(server, gitlab, iss=f"{gitlab.url}/down").startswith("503 ") for _ in range(10))
+    assert gitlab.failed_fetches < 10, "an issuer that never answered is not asked for each token either"
 
 
 def test_a_job_keeps_to_its_own_leases_templates_and_caps(server, github, gitlab, tmp_path):

@@ -15,7 +15,7 @@ from harness.gcp import gcp_cloud, refusal_of
 from harness.process import SANDLOT, free_port, until
 from harness.server import Api
 from harness.terminal import Terminal, next_line
-from harness.web import GCP_TEMPLATE, Visitor, accessibility_findings
+from harness.web import GCP_TEMPLATE, Visitor, accessibility_findings, follow_login_link
 
 pytestmark = pytest.mark.one_database
 
@@ -78,8 +78,7 @@ def code_for(visitor, link, **fields):
 def test_login_through_the_browser_and_logout(server, page, tmp_path):
     sandlot = Terminal(server, tmp_path, SANDLOT_URL="", SSH_CONNECTION="192.0.2.1 50000 192.0.2.2 22")
     assert "sandlot login URL" in sandlot("ls", status=3).stderr
-    page.goto(server.login_link())
-    page.wait_for_url(f"{server.url}/")
+    follow_login_link(page, server.login_link())
     with sandlot.start("login", server.url.removeprefix("http://")) as login:
         page.goto(link_of(login))
         assert not accessibility_findings(page)

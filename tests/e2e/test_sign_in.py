@@ -8,7 +8,7 @@ import pytest
 from harness.gcp import gcp_cloud
 from harness.identity import CLIENT_SECRET, identity_provider
 from harness.process import until
-from harness.web import GCP_TEMPLATE, Visitor, accessibility_findings, text_of
+from harness.web import GCP_TEMPLATE, Visitor, accessibility_findings, follow_login_link, text_of
 
 pytestmark = pytest.mark.one_database
 
@@ -43,7 +43,7 @@ def site(gcp, provider, serve):
         server.configure("gcp.pool_size = 0")
         if shape:
             issuer = provider.register(shape, server)
-            server.configure(f'[oidc]\nprovider = "{shape}"\nissuer = "{issuer}"\nclient_id = "sandlot"')
+            server.configure(f'[oidc]\nprovider = "{shape.split()[0]}"\nissuer = "{issuer}"\nclient_id = "sandlot"')
         server.configure(more)
         server.start()
         return server
@@ -75,21 +75,24 @@ def test_a_login_link_survives_previews_and_works_once(site, new_page):
     scanner = Visitor(server)
     assert scanner.head(link).ok and scanner.get(link, allow_redirects=True).ok and not scanner.cookies
 
+    scripted = new_page()
+    scripted.goto(link, wait_until="networkidle")
+    assert not accessibility_findings(scripted) and not scripted.context.cookies()
+
     page = new_page()
-    page.goto(link)
+    follow_login_link(page, link)
     assert page.url == f"{server.url}/"
     (cookie,) = page.context.cookies()
     assert (cookie["httpOnly"], cookie["sameSite"]) == (True, "Lax")
     assert cookie["expires"] == pytest.approx(time.time() + 12 * 3600, abs=600)
 
     second = new_page()
-    second.goto(link)
+    follow_login_link(second, link)
     assert "has been used" in second.get_by_role("alert").inner_text()
     assert not accessibility_findings(second)
 
     unscripted = new_page(java_script_enabled=False)
-    unscripted.goto(server.login_link())
-    unscripted.get_by_role("button", name="Sign in").click()
+    follow_login_link(unscripted, server.login_link())
     assert unscripted.title() == "Leases · sandlot"
     assert link.partition("token=")[2] not in server.log and cookie["value"] not in server.log
 
@@ -124,13 +127,14 @@ def test_google_needs_a_verified_address_and_the_hosted_domain(site, sign_in, pr
         assert "Use your work account" in text and not identity(visitor)
 
 
-def test_okta_is_asked_for_what_its_thin_token_leaves_out(site, sign_in):
-    server = site("okta")
+@pytest.mark.parametrize("shape", ["okta", "okta custom"])
+def test_okta_is_asked_for_what_its_thin_token_leaves_out(site, sign_in, shape):
+    server = site(shape)
     assert identity(sign_in(server, ADA | {"groups": ["Everyone", "search"]})[0])[1] == "payments, search"
 
     visitor, text = sign_in(server, ADA | {"sub": "other", "email_verified": False, "groups": ["search"]})
     name, teams = identity(visitor)
-    assert name.endswith("/oauth2/default#other") and teams == "search", "an unverified address proves nothing"
+    assert name.endswith("#other") and teams == "search", "an unverified address proves nothing"
     assert "did not vouch for your mail address" in text
 
     visitor, text = sign_in(server, ADA | {"sub": "successor"})
@@ -141,6 +145,7 @@ def test_entra_is_pinned_to_its_tenant_and_its_addresses_need_proof(site, sign_i
     server = site("entra")
     ada = {"sub": "ada-1", "tid": TENANT, "email": "ada@example.com"}
     assert identity(sign_in(server, ada | {"xms_edov": True, "groups": [GROUP_ID]})[0])[1] == "payments, search"
+    assert identity(sign_in(server, ada | {"xms_edov": "1"})[0])[1] == "payments"
     assert identity(sign_in(server, ada | {"sub": "impostor"}, forge={"email_verified": True})[0])[1] == "In no team"
 
     visitor, text = sign_in(server, ada | {"tid": GROUP_ID, "xms_edov": True})
@@ -149,8 +154,8 @@ def test_entra_is_pinned_to_its_tenant_and_its_addresses_need_proof(site, sign_i
     overage = {"_claim_names": {"groups": "src1"}}
     visitor, text = sign_in(server, ada | {"xms_edov": True}, forge=overage)
     assert "too many groups" in text and identity(visitor)[1] == "payments"
-    visitor, _ = sign_in(server, ada | {"xms_edov": True, "roles": ["Sandlot.Admin", "search"]}, forge=overage)
-    assert identity(visitor)[1] == "Admin · payments, search"
+    visitor, text = sign_in(server, ada | {"xms_edov": True, "roles": ["Sandlot.Admin", "search"]}, forge=overage)
+    assert "too many groups" in text and identity(visitor)[1] == "Admin · payments, search"
 
 
 def test_keycloak_groups_are_paths_and_a_removal_reaches_older_sessions(site, sign_in):

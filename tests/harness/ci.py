@@ -52,6 +52,7 @@ class CiProvider(ThreadingHTTPServer):
     def __init__(self, job: Json) -> None:
         super().__init__(("127.0.0.1", 0), Handler)
         self.job, self.url, self.key_fetches = job, f"http://127.0.0.1:{self.server_port}", 0
+        self.failed_fetches = 0
         self.keys: dict[str, rsa.RSAPrivateKey] = {}
         self.rotate()
         # What a GitHub runner gives a job that has `id-token: write`.
@@ -88,6 +89,7 @@ class Handler(BaseHTTPRequestHandler):
             body = {"keys": keys}
         elif address.path == "/token" and self.headers["Authorization"] == runner and "api-version" in address.query:
             body = {"value": provider.token(parse_qs(address.query).get("audience", ["https://github.com/acme"])[0])}
+        provider.failed_fetches += not body
         self.send_response(200 if body else 404)
         self.end_headers()
         self.wfile.write(json.dumps(body).encode())

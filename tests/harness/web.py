@@ -38,6 +38,12 @@ class Visitor(Api):
         return self.post(path, data={"form_token": self.form_token} | fields, headers=own, allow_redirects=False)
 
 
+def follow_login_link(page: Page, link: str) -> None:
+    page.goto(link)
+    page.get_by_role("button", name="Sign in").click()
+    page.wait_for_url(lambda url: url != link)
+
+
 def hidden_field(page: requests.Response, name: str) -> str:
     found = re.search(f'name="{name}" value="([^"]*)"', page.text)
     assert found, f"{page.url} has no field {name}: {text_of(page)}"

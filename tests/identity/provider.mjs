@@ -11,8 +11,10 @@ import Provider from "oidc-provider";
 const address = ["email", "email_verified"];
 const SHAPES = {
   google: { path: "", claims: { openid: ["sub", "hd"], email: address } },
-  // Okta's ID token is thin: the rest comes from userinfo, and groups only with their scope.
-  okta: { path: "/oauth2/default", claims: { openid: ["sub"], email: address, groups: ["groups"] }, thin: true },
+  // Okta's ID token is thin: the rest comes from userinfo. An organization's own issuer gives groups only with their
+  // scope, and a custom authorization server refuses that scope.
+  okta: { path: "", claims: { openid: ["sub"], email: address, groups: ["groups"] }, thin: true },
+  "okta custom": { path: "/oauth2/default", claims: { openid: ["sub", "groups"], email: address }, thin: true, lacks: "groups" },
   entra: {
     path: "/11111111-2222-3333-4444-555555555555/v2.0",
     claims: { openid: ["sub", "tid", "groups", "roles", "hasgroups"], email: ["email", "xms_edov"] },
@@ -35,7 +37,7 @@ function falsified(token, key) {
 }
 
 function register({ shape, redirect, secret }) {
-  const { path, claims, thin = false, encrypts = false, authentication = "client_secret_basic" } = SHAPES[shape];
+  const { path, claims, lacks, thin = false, encrypts = false, authentication = "client_secret_basic" } = SHAPES[shape];
   const key = newKey();
   const client = { client_id: "sandlot", client_secret: secret, token_endpoint_auth_method: authentication };
   const provider = new Provider(origin + path, {
@@ -51,6 +53,7 @@ function register({ shape, redirect, secret }) {
     findAccount: (_, accountId) => ({ accountId, claims: () => next.claims }),
   });
   provider.use(async (context, proceed) => {
+    if (context.query.scope?.split(" ").includes(lacks)) context.throw(400, "invalid_scope");
     await proceed();
     if (context.body?.id_token && (next.forge || next.signer)) context.body.id_token = falsified(context.body.id_token, key);
   });

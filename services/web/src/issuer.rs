@@ -8,16 +8,19 @@ use std::{
 };
 
 use jsonwebtoken::{Algorithm, DecodingKey, Validation, errors::ErrorKind, jwk::Jwk};
-use sandlot_core::is_local;
+use sandlot_core::is_private;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use tokio::sync::{Mutex, RwLock};
 use url::Url;
 
 const KEYS_LIFETIME: Duration = Duration::from_secs(3_600);
+/// After a failure that leaves no keys at all.
+const COLD_PAUSE: Duration = Duration::from_secs(5);
 const ALGORITHMS: [Algorithm; 3] = [Algorithm::RS256, Algorithm::PS256, Algorithm::ES256];
 
 /// What could not be done, and why. The cause is for the operator, and never holds a token or a secret.
+#[derive(Clone)]
 pub(crate) struct Trouble {
     pub step: &'static str,
     pub cause: String,
@@ -25,11 +28,6 @@ pub(crate) struct Trouble {
 
 pub(crate) fn trouble(step: &'static str, cause: impl Display) -> Trouble {
     Trouble { step, cause: cause.to_string() }
-}
-
-/// Whether nobody on the network can read or change what is sent there.
-pub(crate) fn is_private(url: &Url) -> bool {
-    url.scheme() == "https" || (url.scheme() == "http" && url.host_str().is_some_and(is_local))
 }
 
 pub(crate) fn check_address(issuer: &str) -> Result<(), &'static str> {
@@ -98,7 +96,13 @@ pub(crate) struct Issuer<E> {
     /// The least time between one fetch of newer keys and the next.
     pause: Duration,
     /// Held during a fetch, so that there is one at a time.
-    refetched_at: Mutex<Option<Instant>>,
+    last_fetch: Mutex<Option<Fetch<E>>>,
+}
+
+struct Fetch<E> {
+    outcome: Result<Arc<Discovery<E>>, Trouble>,
+    /// Whoever asked before this is given the same outcome, so that callers do not queue for a timeout each.
+    stands_until: Instant,
 }
 
 impl<E: Endpoints> Issuer<E> {
@@ -110,7 +114,7 @@ impl<E: Endpoints> Issuer<E> {
             .build()
             .map_err(|error| format!("no HTTPS client can be made for it: {error}"))?;
         let address = address.trim().trim_end_matches('/').into();
-        Ok(Self { address, http, known: None.into(), pause, refetched_at: None.into() })
+        Ok(Self { address, http, known: None.into(), pause, last_fetch: None.into() })
     }
 
     pub fn is_named(&self, name: &str) -> bool {
@@ -145,22 +149,27 @@ impl<E: Endpoints> Issuer<E> {
 
     /// Fetched hourly, or sooner if what is known will not do. The last good one outlasts a failure.
     pub async fn discovery(&self, will_do: impl Fn(&Discovery<E>) -> bool) -> Result<Arc<Discovery<E>>, Trouble> {
-        let serves = |known: &Discovery<E>| known.at.elapsed() < KEYS_LIFETIME && will_do(known);
-        if let Some(known) = self.known.read().await.as_ref().filter(|known| serves(known)) {
+        let asked = Instant::now();
+        let serves = |known: &&Arc<Discovery<E>>| known.at.elapsed() < KEYS_LIFETIME && will_do(known);
+        if let Some(known) = self.known.read().await.as_ref().filter(serves) {
             return Ok(known.clone());
         }
-        let mut refetched_at = self.refetched_at.lock().await;
+        let mut last_fetch = self.last_fetch.lock().await;
+        if let Some(last) = last_fetch.as_ref().filter(|last| asked < last.stands_until) {
+            return last.outcome.clone();
+        }
         let known = self.known.read().await.clone();
-        if let Some(known) = &known {
-            if serves(known) || refetched_at.is_some_and(|at| at.elapsed() < self.pause) {
-                return Ok(known.clone());
+        let (outcome, pause) = match (self.discover().await.map(Arc::new), known) {
+            (Ok(fresh), None) => (Ok(fresh), Duration::ZERO),
+            (Ok(fresh), Some(_)) => (Ok(fresh), self.pause),
+            (Err(trouble), None) => (Err(trouble), self.pause.min(COLD_PAUSE)),
+            (Err(trouble), Some(known)) => {
+                tracing::warn!(cause = trouble.cause, "an issuer's keys could not be refreshed, so the old ones stay");
+                (Ok(known), self.pause)
             }
-            *refetched_at = Some(Instant::now());
-        }
-        match self.discover().await {
-            Ok(fresh) => Ok(self.known.write().await.insert(Arc::new(fresh)).clone()),
-            Err(trouble) => known.ok_or(trouble),
-        }
+        };
+        *self.known.write().await = outcome.clone().ok();
+        last_fetch.insert(Fetch { outcome, stands_until: Instant::now() + pause }).outcome.clone()
     }
 
     pub async fn discover(&self) -> Result<Discovery<E>, Trouble> {

@@ -50,8 +50,9 @@ pub(super) struct Job {
 
 impl Job {
     pub fn read(provider: Provider, claims: &Value) -> Self {
+        // As they stand: a branch named `main` and a no-break space is not `main`.
         let claim = |name: &str| match &claims[name] {
-            Value::String(text) => sandlot_core::one_line(text),
+            Value::String(text) => text.clone(),
             Value::Null => String::new(),
             other => other.to_string(),
         };
@@ -95,7 +96,7 @@ impl Job {
             origin: origin
                 .into_iter()
                 .filter(|(_, value)| !value.is_empty())
-                .map(|(name, value)| (name.into(), value))
+                .map(|(name, value)| (name.into(), sandlot_core::one_line(&value)))
                 .collect(),
             is_protected: claim("ref_protected") == "true",
             environment: claim("environment"),

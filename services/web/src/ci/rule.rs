@@ -79,8 +79,11 @@ impl CiRule {
     pub(super) fn objection_to(&self, job: &Job) -> Option<String> {
         let Job { git_ref, event, environment, .. } = job;
         let fits_ref = |pattern: &String| WildMatch::new(pattern).matches(git_ref);
-        // Both providers take an environment's name in any case.
-        let fits_environment = |name: &String| name.eq_ignore_ascii_case(environment);
+        let fits_environment = |name: &String| match self.provider {
+            Provider::GitHub => name.eq_ignore_ascii_case(environment),
+            // There, a name in another case is another environment, without the first one's protection.
+            Provider::GitLab => name == environment,
+        };
         Some(match &self.events {
             _ if job.crosses_projects => "takes no job that runs one project's code in another".into(),
             None if !job.has_safe_event => {

@@ -17,13 +17,12 @@ const STYLES: &str = concat!(
     include_str!("../../assets/forms.css"),
     include_str!("../../assets/pages.css"),
 );
-const FILES: [(&str, &str, &str); 7] = [
+const FILES: [(&str, &str, &str); 6] = [
     ("app.css", CSS, STYLES),
     ("app.js", SCRIPT, include_str!("../../assets/app.js")),
     ("forms.js", SCRIPT, include_str!("../../assets/forms.js")),
     ("live.js", SCRIPT, include_str!("../../assets/live.js")),
     ("times.js", SCRIPT, include_str!("../../assets/times.js")),
-    ("link.js", SCRIPT, include_str!("../../assets/link.js")),
     ("icon.svg", "image/svg+xml", include_str!("../../assets/icon.svg")),
 ];
 

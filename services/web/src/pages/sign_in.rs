@@ -12,7 +12,7 @@ use secrecy::ExposeSecret;
 use serde::Deserialize;
 
 use super::{
-    Site, assets,
+    Site,
     form::{Filters, Form},
     layout::{Failure, Reply, bare_page, link},
     oidc::{Attempt, Provider},
@@ -62,9 +62,10 @@ pub(super) async fn page(State(site): State<Site>, viewer: Result<Viewer, Respon
     draw(&site, next, None, query.given("signed_out").is_some())
 }
 
-/// Spends nothing, as link previews and mail scanners fetch what they see. A browser goes on to post the form.
+/// Spends nothing, as link previews and mail scanners open what they see, and some run its scripts. A person has to
+/// press the button.
 pub(super) async fn offer_link(Filters(query): Filters) -> Reply {
-    Ok(bare_page("Signing in", LoginLink { token: query.text("token").into() })?.into_response())
+    Ok(bare_page("Sign in", LoginLink { token: query.text("token").into() })?.into_response())
 }
 
 pub(super) async fn redeem_link(State(site): State<Site>, form: Result<axum::Form<LoginLink>, FormRejection>) -> Reply {
@@ -125,7 +126,9 @@ pub(super) async fn sign_out(viewer: Viewer, _: Form) -> Reply {
 
 #[cfg(test)]
 mod tests {
-    use super::local_path;
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::{Attempt, local_path};
 
     #[test]
     fn a_sign_in_never_leads_off_the_site() {
@@ -134,5 +137,18 @@ mod tests {
             assert_eq!(local_path(elsewhere), "/", "{elsewhere:?}");
         }
         assert_eq!(local_path("/admin/leases?search=a%20b"), "/admin/leases?search=a%20b");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn whatever_comes_next_is_on_this_site_and_survives_its_cookie(next in r"/?([/\\.@:?#%\t\n é]|a|https:){0,8}") {
+            let site = url::Url::parse("https://sandlot.example.com/login").unwrap();
+            prop_assert_eq!(site.join(local_path(&next))?.origin(), site.origin());
+            let attempt = Attempt::new(&next);
+            let back = Attempt::from_cookie(&attempt.to_cookie()).unwrap();
+            prop_assert_eq!((back.state(), back.next), (attempt.state(), next));
+        }
     }
 }

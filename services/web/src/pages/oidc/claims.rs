@@ -9,7 +9,7 @@ use super::config::{OidcConfig, Vendor};
 const NO_ADDRESS: &str = "Your identity provider did not vouch for your mail address. You have only the teams that \
      your groups give you, and get no mail.";
 const TOO_MANY_GROUPS: &str = "You are in too many groups for Entra ID to list them, so teams that come from groups \
-     are missing. An admin can assign you an app role instead.";
+     are missing. An admin can have it list only those that are assigned to sandlot.";
 
 pub struct Vouched {
     pub person: SignIn,
@@ -19,7 +19,7 @@ pub struct Vouched {
 
 /// Some providers write booleans as text.
 fn is_true(claim: &Value) -> bool {
-    *claim == true || *claim == "true"
+    *claim == true || *claim == "true" || *claim == "1"
 }
 
 /// A claim with one value may be that value rather than a list.
@@ -61,7 +61,8 @@ pub(super) fn read(config: &OidcConfig, issuer: &str, token: &Value, userinfo: &
                 return Err("That account belongs to another Entra ID tenant. Use your work account.".into());
             }
             groups.extend(list(&token["roles"]));
-            if groups.is_empty() && (is_true(&token["hasgroups"]) || !token["_claim_names"]["groups"].is_null()) {
+            if is_true(&token["hasgroups"]) || !token["_claim_names"]["groups"].is_null() {
+                tracing::warn!(subject, "Entra ID left out a person's groups, as there are too many");
                 caveat = Some(TOO_MANY_GROUPS);
             }
         }

@@ -21,7 +21,7 @@ pub struct OidcConfig {
     pub domains: Vec<String>,
     /// The claim that lists a person's groups. Defaults to `groups`.
     pub groups_claim: Option<String>,
-    /// Defaults to `openid`, `email` and `profile`, and on Okta also `groups`.
+    /// Defaults to `openid`, `email` and `profile`, and for an Okta organization's own issuer also `groups`.
     pub scopes: Option<Vec<String>>,
 }
 
@@ -57,7 +57,9 @@ impl OidcConfig {
     }
 
     pub(super) fn scope(&self) -> String {
-        let usual = if self.vendor() == Vendor::Okta { "email profile groups" } else { "email profile" };
+        // A custom authorization server has no such scope unless one was added, and fails a sign-in that asks for it.
+        let has_groups_scope = self.vendor() == Vendor::Okta && !self.issuer.contains("/oauth2/");
+        let usual = if has_groups_scope { "email profile groups" } else { "email profile" };
         let wanted = self.scopes.as_ref().map_or(usual.into(), |scopes| scopes.join(" "));
         let others = wanted.split_whitespace().filter(|scope| *scope != "openid");
         Vec::from_iter(["openid"].into_iter().chain(others)).join(" ")
