@@ -83,7 +83,7 @@ def adopt_hold_and_close(server, admin, offered, intake):
 
     move(server.organization, offered.id, intake)
     path = f"/api/v1/admin/intake/aws/{offered.id}"
-    until("it is offered", 60, lambda: admin.post(f"{path}/preview").ok)
+    until("it is scanned", 120, lambda: admin.post(f"{path}/preview").json().get("inventory"))
     admin.json("POST", f"{path}/adopt", {"confirm": offered.id})
     wait_for_sandbox(admin, offered.id, "ready")
     order("hold")

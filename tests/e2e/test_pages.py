@@ -13,7 +13,15 @@ from harness import messes
 from harness.gcp import gcp_cloud
 from harness.process import until
 from harness.sandboxes import ONE_REGION, SMALL_POOL, move, units
-from harness.web import GCP_TEMPLATE, Visitor, accessibility_findings, complaints_of, hidden_field, text_of
+from harness.web import (
+    GCP_TEMPLATE,
+    Visitor,
+    accessibility_findings,
+    complaints_of,
+    follow_login_link,
+    hidden_field,
+    text_of,
+)
 
 # The same operations run on both databases in test_routes.py.
 pytestmark = pytest.mark.one_database
@@ -65,7 +73,7 @@ def visit(server, new_page):
     def open_as(name, path="/", **options):
         page = new_page(base_url=server.url, **options)
         complaints.append(complaints_of(page))
-        page.goto(server.login_link(f"{name}@example.com"))
+        follow_login_link(page, server.login_link(f"{name}@example.com"))
         page.goto(path)
         return page
 
@@ -205,8 +213,7 @@ def test_updates_leave_typing_alone_and_times_are_the_viewers(server, ada, visit
 
 def test_forms_work_without_scripts_and_keep_what_was_typed(server, ada, new_page):
     page = new_page(base_url=server.url, java_script_enabled=False)
-    page.goto(server.login_link())
-    press(page, "Sign in")
+    follow_login_link(page, server.login_link())
     page.goto("/new")
     page.get_by_role("radio", name=re.compile("^project")).check()
     page.get_by_label("What is it for?").fill(HOSTILE)
@@ -302,6 +309,24 @@ def test_an_agent_token_is_shown_once_and_revoked(server, visit):
     page.get_by_role("button", name="Revoke").click()
     expect(page.get_by_text("You have no token")).to_be_visible()
     assert agent.get("/api/v1/me").status_code == 401
+
+
+def test_long_lists_are_cut_or_paged_and_say_so(server):
+    admin = Visitor(server, "admin@example.com")
+    for holder in (server.api(f"holder-{number}@example.com") for number in range(2)):
+        for _ in range(55):
+            holder.json("POST", "/api/v1/tokens", {})
+    tokens = {token["id"] for token in server.api(admin=True).json("GET", "/api/v1/tokens")}
+    first, second = admin.get("/admin/people"), admin.get("/admin/people?page=99")
+    assert f"1 to 100 of {len(tokens)}" in text_of(first) and "/admin/people?page=2" in first.text
+    assert sorted(re.findall(r'id="token-(\w+)"', first.text + second.text)) == sorted(tokens)
+
+    cy = server.api("cy@example.com")
+    waiting = [cy.ask(template="reviewed", budget=500) for _ in range(51)]
+    page = admin.get("/approvals")
+    assert page.text.count('id="proposal-') == 50 and "These are the oldest 50 of" in page.text
+    for lease in waiting:
+        cy.act(lease, "end")
 
 
 def test_a_pasted_denial_is_explained(visit):
@@ -422,9 +447,12 @@ def test_an_account_is_adopted_after_a_preview_and_its_typed_id(server, visit):
     queue = messes.queue(offered).rpartition("/")[2]
     move(server.organization, offered.id, until("the OUs exist", 120, lambda: units(server.organization).get("intake")))
     page = visit("admin", "/admin/adopt")
-    page.get_by_role("link", name="Preview").click(timeout=240_000)
-    expect(page.locator("section", has_text="What would be deleted")).to_contain_text(queue)
+    page.get_by_role("link", name="Preview").click()
+    expect(page.locator("section", has_text="What would be deleted")).to_contain_text(queue, timeout=240_000)
     assert not accessibility_findings(page) and offered.untouched()
+    page.get_by_label("to confirm").fill("yes")
+    press(page, "Adopt and wipe it")
+    expect(page.get_by_role("alert")).to_contain_text(f"Type {offered.id}")
     page.get_by_label("to confirm").fill(offered.id)
     press(page, "Adopt and wipe it")
     expect(page.get_by_role("heading", level=1)).to_have_text(f"AWS account {offered.id}")

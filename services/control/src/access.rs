@@ -7,7 +7,7 @@ use sandlot_core::{
     report::Inventory,
     view::InventoryView,
 };
-use sandlot_store::JobKind;
+use sandlot_store::{Job, JobKind};
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
@@ -20,9 +20,9 @@ use crate::{
 
 const READ_ONLY_VISIT: Span = Span::hours(1);
 /// A scan lists every type in every region, so looking again and again must not repeat it.
-const INVENTORY_LIFETIME: Span = Span::minutes(1);
+pub(crate) const INVENTORY_LIFETIME: Span = Span::minutes(1);
 
-/// The last scan of a lease's sandbox.
+/// The last scan of a lease's sandbox, or of a candidate.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Scan {
     pub inventory: Option<Inventory>,
@@ -48,22 +48,33 @@ impl Control {
 
     /// The last scan. Starts a new one if that is over a minute old or, with `fresh`, over a few seconds.
     pub async fn inventory(&self, actor: &Actor, id: &str, fresh: bool) -> Result<InventoryView> {
-        let mut db = self.read().await?;
-        let lease = self.visible(&mut db, actor, id).await?;
+        let lease = self.visible(&mut self.read().await?, actor, id).await?;
         if !lease.state.holds_work() {
             return Err(Error::Conflict(format!(
                 "This lease is {}, so it has no inventory. A receipt says what was wiped.",
                 lease.state
             )));
         }
-        // In this order, as a scan stores its result before its job goes.
-        let mut scanning = db.is_scheduled(&JobKind::Inventory.of(&lease.id)).await?;
-        let scan: Scan = db.note(&notes::of_lease(&lease.id), "scan").await?.unwrap_or_default();
-        drop(db);
         let lifetime = if fresh { Span::seconds(5) } else { INVENTORY_LIFETIME };
+        self.last_scan(actor, JobKind::Inventory.of(&lease.id), &notes::of_lease(&lease.id), lifetime).await
+    }
+
+    /// What `job` last stored under `scope`. Has it run again if that is older than `lifetime`.
+    pub(crate) async fn last_scan(
+        &self,
+        actor: &Actor,
+        job: Job,
+        scope: &str,
+        lifetime: Span,
+    ) -> Result<InventoryView> {
+        let mut db = self.read().await?;
+        // In this order, as a scan stores its result before its job goes.
+        let mut scanning = db.is_scheduled(&job).await?;
+        let scan: Scan = db.note(scope, "scan").await?.unwrap_or_default();
+        drop(db);
         if !scanning && scan.tried_at.is_none_or(|tried| tried + lifetime <= self.now()) {
             let mut work = self.begin(actor).await?;
-            work.wake(JobKind::Inventory, &lease.id).await?;
+            work.wake(job.kind, &job.subject).await?;
             work.commit().await?;
             scanning = true;
         }

@@ -76,7 +76,7 @@ impl Actor {
         }
     }
 
-    pub(crate) fn require_admin(&self) -> Result<()> {
+    pub fn require_admin(&self) -> Result<()> {
         require(self.admin, "Only an admin can do this.")
     }
 

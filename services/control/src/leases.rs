@@ -33,6 +33,8 @@ pub struct LeaseQuery {
     /// Only those that the caller asked for under this key.
     pub key: Option<String>,
     pub batch: Option<String>,
+    /// Only those of any batch.
+    pub booked: bool,
     /// Words, or their beginnings, in the id, sandbox, team, template, people and purpose.
     pub search: Option<String>,
     /// The `next` of the page before.
@@ -81,6 +83,7 @@ impl Control {
             requester: (key.is_some() || actor.program.is_some()).then(|| actor.name.clone()),
             key,
             batch: given("batch", &query.batch)?,
+            booked: query.booked,
             text: given("search", &query.search)?,
             before: parse_cursor(query.cursor.as_deref())?,
         };

@@ -5,6 +5,7 @@
 
 mod access;
 mod actor;
+mod adoption;
 mod approvals;
 mod batches;
 mod brake;
@@ -34,8 +35,8 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 use sandlot_core::{Clock, Cloud};
+pub use sandlot_store::EventFilter;
 use sandlot_store::Store;
-pub use sandlot_store::{Charge, EventFilter};
 
 pub use crate::{
     actor::{Actor, Program},
@@ -49,7 +50,7 @@ pub use crate::{
     leases::LeaseQuery,
     notes::{installation, notebook},
     people::SignIn,
-    pool_admin::{CloudHealth, Health, SandboxAction, Trouble},
+    pool_admin::{CloudHealth, Health, SandboxAction, SandboxDetail, Trouble},
     recovery::restore,
     reports::{audit_csv, chargeback_csv},
     roster::read_roster,

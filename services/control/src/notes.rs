@@ -19,6 +19,10 @@ pub(crate) fn of_lease(id: &str) -> String {
     format!("lease/{id}")
 }
 
+pub(crate) fn of_candidate(subject: &str) -> String {
+    format!("candidate/{subject}")
+}
+
 /// The note that holds the fingerprint that a cloud was last set up for.
 pub(crate) fn set_up(cloud: &str) -> String {
     format!("set_up/{cloud}")

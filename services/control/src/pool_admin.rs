@@ -1,9 +1,7 @@
 //! Running the pool: its health, and what an admin can do to one sandbox.
 
 use jiff::Timestamp;
-use sandlot_core::{
-    EventKind, LeaseState, Sandbox, SandboxState, Span, cloud::Candidate, report::Inventory, view::LeaseView,
-};
+use sandlot_core::{EventKind, LeaseState, Sandbox, SandboxState, Span, view::LeaseView};
 use sandlot_store::{JobKind, LeaseFilter};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -39,6 +37,16 @@ pub struct CloudHealth {
     /// In the last 30 days, the latest first, and 100 at most.
     pub closed: Vec<Sandbox>,
     pub queue: Vec<LeaseView>,
+}
+
+pub struct SandboxDetail {
+    pub sandbox: Sandbox,
+    /// Such as `AWS account`.
+    pub kind: String,
+    /// What can be done to it now.
+    pub actions: Vec<SandboxAction>,
+    /// The latest 20, the last first.
+    pub leases: Vec<LeaseView>,
 }
 
 #[derive(Debug, Clone, Serialize, ToSchema)]
@@ -120,6 +128,21 @@ impl Control {
             stuck: self.views(&mut db, actor, stuck.into_iter().map(|(_, lease)| lease).collect()).await?,
             pause: brake::pause(&mut db).await?,
             reconciled_at: db.note(notes::OWN, "reconciled_at").await?,
+        })
+    }
+
+    /// `name` is the account or project id, or the key.
+    pub async fn sandbox(&self, actor: &Actor, name: &str) -> Result<SandboxDetail> {
+        actor.require_admin()?;
+        let mut db = self.read().await?;
+        let sandbox = find_sandbox(&mut db, name).await?;
+        let leases = db.latest_tenancies(&sandbox.key, 20).await?;
+        let reuses = self.cloud(&sandbox.cloud)?.profile().reuse.is_some();
+        Ok(SandboxDetail {
+            kind: self.sandbox_kind(&sandbox.cloud),
+            actions: SandboxAction::open_for(&sandbox, reuses),
+            leases: self.views(&mut db, actor, leases).await?,
+            sandbox,
         })
     }
 
@@ -212,60 +235,4 @@ impl Control {
         work.record(EventKind::Retried, About::Installation, "Had bills read and drift checked.").await?;
         work.commit().await
     }
-
-    /// Existing sandboxes that have been offered for adoption.
-    pub async fn candidates(&self, actor: &Actor, cloud: &str) -> Result<Vec<Candidate>> {
-        actor.require_admin()?;
-        Ok(self.cloud(cloud)?.candidates().await?)
-    }
-
-    /// What adopting a candidate would delete. It takes as long as a full scan.
-    pub async fn preview_adoption(&self, actor: &Actor, cloud: &str, id: &str) -> Result<Inventory> {
-        let sandbox = self.candidate(actor, cloud, id).await?;
-        let inventory = self.cloud(cloud)?.inventory(&self.site(&sandbox, None)).await?;
-        let mut work = self.begin(actor).await?;
-        work.db.put_note(notes::OWN, &previewed(actor, &sandbox), &work.now).await?;
-        work.commit().await?;
-        Ok(inventory)
-    }
-
-    /// Takes a candidate into the pool and wipes it. The admin must have seen its preview, and typed its id.
-    pub async fn adopt(&self, actor: &Actor, cloud: &str, id: &str, typed_id: &str) -> Result<Sandbox> {
-        let mut sandbox = self.candidate(actor, cloud, id).await?;
-        let bare = |id: &str| id.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_lowercase();
-        if bare(typed_id) != bare(sandbox.name()) {
-            return Err(Error::invalid(
-                "confirm",
-                format!("type {} to confirm that everything in it may be deleted", sandbox.name()),
-            ));
-        }
-        let mut work = self.begin(actor).await?;
-        let seen: Option<Timestamp> = work.db.note(notes::OWN, &previewed(actor, &sandbox)).await?;
-        if seen.is_none_or(|seen| seen + Span::hours(1) < work.now) {
-            return Err(Error::Conflict("Look at the preview of what would be deleted first.".into()));
-        }
-        if work.db.sandbox(sandbox.name()).await?.is_some() {
-            return Err(Error::Conflict(format!("{} is in the pool already.", sandbox.name())));
-        }
-        sandbox.enter(SandboxState::Dirty, work.now);
-        (sandbox.adopted, sandbox.adopting) = (true, true);
-        work.record(EventKind::SandboxAdopted, About::Sandbox(&sandbox), format!("{} adopted it.", actor.name)).await?;
-        work.save_sandbox(&sandbox).await?;
-        work.commit().await?;
-        Ok(sandbox)
-    }
-
-    async fn candidate(&self, actor: &Actor, cloud: &str, id: &str) -> Result<Sandbox> {
-        let offered = self.candidates(actor, cloud).await?.into_iter().find(|candidate| candidate.id == id.trim());
-        let candidate =
-            offered.ok_or_else(|| Error::NotFound("No such sandbox has been offered for adoption.".into()))?;
-        let template = self.settings().templates.iter().find(|(_, template)| template.cloud == cloud);
-        let shelf =
-            template.map(|(name, _)| self.cloud(cloud).map(|cloud| cloud.shelf(name))).transpose()?.unwrap_or_default();
-        Ok(Sandbox { id: Some(candidate.id), ..Sandbox::new(cloud, &shelf, self.now()) })
-    }
-}
-
-fn previewed(actor: &Actor, sandbox: &Sandbox) -> String {
-    format!("previewed/{}/{}", sandbox.name(), actor.name)
 }

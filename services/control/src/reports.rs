@@ -1,8 +1,12 @@
 //! The audit log and the chargeback report.
 
 use jiff::ToSpan;
-use sandlot_core::{Event, spend::day_of, view::Page};
-use sandlot_store::{Charge, EventFilter};
+use sandlot_core::{
+    Event,
+    spend::day_of,
+    view::{Charge, Page},
+};
+use sandlot_store::EventFilter;
 
 use crate::{
     Actor, Control, Error, Result,

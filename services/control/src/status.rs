@@ -1,6 +1,6 @@
 //! A lease's state in plain words, the same in every interface.
 
-use sandlot_core::{Lease, LeaseState, pool::Wait};
+use sandlot_core::{Lease, LeaseState, pool::Wait, sentence};
 
 use crate::approvals::describe;
 
@@ -35,16 +35,4 @@ pub(crate) fn status(lease: &Lease, noun: &str, place: Option<u32>) -> String {
         proposal.map(|proposal| format!("A request for {} is waiting for approval.", describe(lease, proposal.change)));
     let sentences = [stop, Some(state), lease.note.as_deref().map(sentence), proposal];
     sentences.into_iter().flatten().filter(|sentence| !sentence.is_empty()).collect::<Vec<_>>().join(" ")
-}
-
-/// A driver's note or error, with a capital and a full stop.
-pub(crate) fn sentence(text: &str) -> String {
-    let text = text.trim().trim_end_matches('.');
-    let first_word_is_plain =
-        text.split(' ').next().is_some_and(|word| word.bytes().all(|byte| byte.is_ascii_lowercase()));
-    match text.split_at_checked(1) {
-        Some((initial, rest)) if first_word_is_plain => format!("{}{rest}.", initial.to_uppercase()),
-        _ if text.is_empty() => String::new(),
-        _ => format!("{text}."),
-    }
 }

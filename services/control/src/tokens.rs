@@ -164,8 +164,16 @@ impl Control {
 
     /// The actor's own tokens, or everyone's for an admin.
     pub async fn tokens(&self, actor: &Actor) -> Result<Vec<Token>> {
+        self.tokens_of(actor, (!actor.admin).then_some(&actor.name)).await
+    }
+
+    pub async fn own_tokens(&self, actor: &Actor) -> Result<Vec<Token>> {
+        self.tokens_of(actor, Some(&actor.name)).await
+    }
+
+    async fn tokens_of(&self, actor: &Actor, holder: Option<&str>) -> Result<Vec<Token>> {
         require(!actor.is_scoped(), "A scoped token cannot list tokens.")?;
-        Ok(self.read().await?.api_tokens((!actor.admin).then_some(&actor.name), self.now()).await?)
+        Ok(self.read().await?.api_tokens(holder, self.now()).await?)
     }
 
     /// `current` names the actor's own. Revoking an agent's token also stops the cloud sessions that it was given.

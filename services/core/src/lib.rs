@@ -21,7 +21,7 @@ pub use cloud::Cloud;
 pub use event::{Event, EventKind, Via};
 pub use lease::{Lease, LeaseState};
 pub use money::Money;
-pub use names::{Email, Invalid, check_name, is_local, is_private, nearest, new_id, one_line, plain_line};
+pub use names::{Email, Invalid, check_name, is_local, is_private, nearest, new_id, one_line, plain_line, sentence};
 pub use sandbox::{Sandbox, SandboxState};
 pub use team::Team;
 pub use template::{Approval, Quota, Template, Templates, Tier};

@@ -97,6 +97,16 @@ pub fn one_line(text: &str) -> String {
     text.split(breaks).filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
 }
 
+/// A note or a problem, with a capital and a full stop. An address or an id at its start keeps its case.
+pub fn sentence(text: &str) -> String {
+    let mut text = text.trim().to_owned();
+    let first_word = text.split(' ').next().unwrap_or_default();
+    if !first_word.is_empty() && first_word.bytes().all(|byte| byte.is_ascii_lowercase()) {
+        text[..1].make_ascii_uppercase();
+    }
+    if text.is_empty() || text.ends_with(['.', '?']) { text } else { text + "." }
+}
+
 /// A field of free text, as [`one_line`] of at most `limit` characters.
 pub fn plain_line(field: &str, text: &str, limit: usize) -> Result<String, Invalid> {
     let line = one_line(text);

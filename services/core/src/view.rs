@@ -188,6 +188,18 @@ pub struct TemplateView {
     pub availability: String,
 }
 
+/// One team's cost in one month.
+#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
+pub struct Charge {
+    /// Such as `2027-01`.
+    pub month: String,
+    pub team: String,
+    pub leases: i64,
+    pub cost: Money,
+    /// The part of `cost` that the cloud has billed. The rest is estimated.
+    pub billed: Money,
+}
+
 /// Who is asking.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Whoami {

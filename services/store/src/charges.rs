@@ -1,7 +1,7 @@
 //! Each lease's cost by month, and each team's sums, so that a report reads no lease.
 
 use jiff::civil::Date;
-use sandlot_core::{Lease, Money};
+use sandlot_core::{Lease, Money, view::Charge};
 use sqlx::Row;
 
 use crate::{Reader, Result, Writer, query::args};
@@ -10,18 +10,6 @@ const ADD_TO_SUMS: &str = "INSERT INTO team_charges (month, team, leases, cost, 
                            ON CONFLICT (month, team) DO UPDATE
                            SET leases = team_charges.leases + $3, cost = team_charges.cost + $4,
                                billed = team_charges.billed + $5";
-
-/// One team's cost in one month.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Charge {
-    /// Such as `2027-01`.
-    pub month: String,
-    pub team: String,
-    pub leases: i64,
-    pub cost: Money,
-    /// The part of `cost` that the cloud has billed. The rest is estimated.
-    pub billed: Money,
-}
 
 fn month_of(day: Date) -> String {
     day.strftime("%Y-%m").to_string()

@@ -18,6 +18,8 @@ pub enum JobKind {
     Lease,
     Watch,
     Inventory,
+    /// The inventory of a candidate for adoption.
+    Preview,
     Sandbox,
     Pool,
     SetUp,

@@ -25,6 +25,8 @@ pub struct LeaseFilter {
     pub requester: Option<String>,
     pub key: Option<String>,
     pub batch: Option<String>,
+    /// Only those of any batch.
+    pub booked: bool,
     /// Each of its words must begin one in the id, sandbox, team, template, people and purpose.
     pub text: Option<String>,
     /// Only those with a lower number.
@@ -60,6 +62,7 @@ impl Reader {
                 .and("requester = ?", filter.requester.as_ref())
                 .and("lease_key = ?", filter.key.as_ref())
                 .and("batch = ?", filter.batch.as_ref())
+                .and("batch <> ?", filter.booked.then_some(""))
                 .and("number < ?", filter.before)
                 .between("SELECT record, number FROM leases", "ORDER BY number DESC", limit);
             for row in self.rows(sql, args).await? {
@@ -94,6 +97,12 @@ impl Reader {
     pub async fn tenancies(&mut self, sandbox_key: &str, since: Timestamp) -> Result<Vec<Lease>> {
         let sql = "SELECT record FROM leases WHERE sandbox_key = $1 AND ended_at >= $2 ORDER BY number";
         self.records(sql, args![sandbox_key, since]).await
+    }
+
+    /// The last leases to hold a sandbox, the latest first.
+    pub async fn latest_tenancies(&mut self, sandbox_key: &str, limit: u32) -> Result<Vec<Lease>> {
+        let sql = "SELECT record FROM leases WHERE sandbox_key = $1 ORDER BY ended_at DESC LIMIT $2";
+        self.records(sql, args![sandbox_key, i64::from(limit)]).await
     }
 
     /// What a team's leases take from its allowance: those that are open, or ended after `since`.

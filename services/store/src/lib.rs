@@ -20,7 +20,6 @@ use std::ops::{Deref, DerefMut};
 use sqlx::{Any, AnyConnection, AnyPool, Transaction, pool::PoolConnection};
 
 pub use crate::{
-    charges::Charge,
     events::EventFilter,
     jobs::{Claim, FailingJob, Job, JobKind},
     leases::LeaseFilter,

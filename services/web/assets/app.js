@@ -36,7 +36,6 @@ document.addEventListener("click", ({ target }) => {
   if (!(target instanceof HTMLElement)) return;
   if (target.matches("[data-copy]")) copy(target);
   if (target.matches("[data-print]")) print();
-  if (target.matches("[data-slow]")) target.ariaBusy = "true";
 });
 
 document.addEventListener("keydown", ({ key }) => {

@@ -76,7 +76,7 @@ impl Worker {
                 format!("Its client sent no heartbeat for {}.", beat.timeout.in_words()),
             )),
             None if lease.started_at.is_none() && gives_up_at(&lease).is_some_and(|time| time <= now) => {
-                let cause = lease.note.as_deref().map(crate::status::sentence).unwrap_or_default();
+                let cause = lease.note.as_deref().map(sandlot_core::sentence).unwrap_or_default();
                 Some((StopReason::Failed, format!("It could not be started in time. {cause}").trim_end().to_owned()))
             }
             None => None,

@@ -6,6 +6,7 @@ use sandlot_core::{
     EventKind, Lease, LeaseState, SandboxState, Span,
     cloud::{CloudError, Progress, Repairs},
     lease::{Stop, StopReason},
+    sentence,
     spend::Meter,
 };
 use sandlot_store::JobKind;
@@ -13,7 +14,6 @@ use sandlot_store::JobKind;
 use super::worker::{Next, Tenancy, Worker};
 use crate::{
     Error, Result, notes,
-    status::sentence,
     work::{About, Work, find_lease, sandbox_of},
 };
 

@@ -1,6 +1,11 @@
 //! Looking into a leased sandbox: what it spends each round, and what it holds when somebody asks.
 
-use sandlot_core::{EventKind, Lease, Span, cloud::Reading, lease::BudgetStep, spend::Meter};
+use sandlot_core::{
+    Cloud, EventKind, Lease, Span,
+    cloud::{Reading, Site},
+    lease::BudgetStep,
+    spend::Meter,
+};
 
 use super::worker::{Next, Tenancy, Worker};
 use crate::{
@@ -63,8 +68,20 @@ impl Worker {
     pub(super) async fn take_inventory(&self) -> Result<Next> {
         let _turn = self.control.0.signals.scans.acquire().await;
         let Some(Tenancy { cloud, site, .. }) = self.working_tenancy().await? else { return Ok(None) };
-        let (began, outcome) = (self.now(), cloud.inventory(&site).await);
-        let (mut work, scope) = (self.begin().await?, notes::of_lease(self.subject()));
+        self.scan(cloud.as_ref(), &site, notes::of_lease(self.subject())).await
+    }
+
+    pub(super) async fn take_preview(&self) -> Result<Next> {
+        let _turn = self.control.0.signals.scans.acquire().await;
+        let (name, id) = self.subject().split_once('/').unwrap_or_default();
+        let Ok(cloud) = self.control.cloud(name) else { return Ok(None) };
+        let site = self.site(&self.control.as_sandbox(name, id)?);
+        self.scan(cloud.as_ref(), &site, notes::of_candidate(self.subject())).await
+    }
+
+    async fn scan(&self, cloud: &dyn Cloud, site: &Site, scope: String) -> Result<Next> {
+        let (began, outcome) = (self.now(), cloud.inventory(site).await);
+        let mut work = self.begin().await?;
         let scan = match outcome {
             Ok(inventory) => Scan { inventory: Some(inventory), scanned_at: Some(began), ..Default::default() },
             Err(error) => {

@@ -118,6 +118,7 @@ impl Worker {
             JobKind::Lease => self.advance_lease().boxed(),
             JobKind::Watch => self.watch_spend().boxed(),
             JobKind::Inventory => self.take_inventory().boxed(),
+            JobKind::Preview => self.take_preview().boxed(),
             JobKind::Sandbox => self.advance_sandbox().boxed(),
             JobKind::Pool => self.tend_pool().boxed(),
             JobKind::SetUp => self.set_up().boxed(),

@@ -1,6 +1,6 @@
 use axum::{Json, extract::State, http::StatusCode};
 use sandlot_control::{Control, Health, SandboxAction};
-use sandlot_core::{Sandbox, cloud::Candidate, report::Inventory};
+use sandlot_core::{Sandbox, cloud::Candidate, view::InventoryView};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::{router::OpenApiRouter, routes};
@@ -113,15 +113,17 @@ async fn list_candidates(
 }
 
 /// Scan a candidate for what adopting it would delete
+///
+/// Gives the last scan, and starts a new one if that is old. Ask again until there is an `inventory` or an `error`.
 #[utoipa::path(
     post, path = "/admin/intake/{cloud}/{id}/preview", tag = "admin", params(("cloud" = String, Path), ("id" = String, Path)),
-    responses((status = 200, description = "What it holds", body = Inventory)),
+    responses((status = 200, description = "The last scan", body = InventoryView)),
 )]
 async fn preview_adoption(
     State(control): State<Control>,
     Caller(actor): Caller,
     Path((cloud, id)): Path<(String, String)>,
-) -> Result<Json<Inventory>> {
+) -> Result<Json<InventoryView>> {
     Ok(Json(control.preview_adoption(&actor, &cloud, &id).await?))
 }
 
@@ -134,7 +136,7 @@ struct Confirmation {
 
 /// Take a candidate into the pool, and wipe it
 ///
-/// The caller must have asked for its preview within the last hour.
+/// The caller must have been given a finished preview that is under an hour old.
 #[utoipa::path(
     post, path = "/admin/intake/{cloud}/{id}/adopt", tag = "admin", request_body = Confirmation,
     params(("cloud" = String, Path), ("id" = String, Path)),

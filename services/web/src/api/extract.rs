@@ -44,26 +44,28 @@ impl FromRequestParts<Control> for Caller {
 /// A JSON object. No body at all counts as an empty one.
 pub(super) struct Body<T>(pub T);
 
-impl<T: DeserializeOwned, S: Sync + Send> FromRequest<S> for Body<T> {
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
     type Rejection = Problem;
 
-    async fn from_request(request: Request, state: &S) -> Result<Self> {
-        let bytes = Bytes::from_request(request, state).await.map_err(|rejection| match rejection.status() {
-            StatusCode::PAYLOAD_TOO_LARGE => {
-                bad_body(StatusCode::PAYLOAD_TOO_LARGE, "it is over this call's size limit")
-            }
-            status => bad_body(status, "it did not arrive whole"),
-        })?;
-        let json = match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii() {
-            b"" => b"{}",
-            json => json,
-        };
-        let object: serde_json::Map<String, serde_json::Value> = serde_json::from_slice(json).map_err(|error| {
-            let cause = if error.is_data() { String::new() } else { format!(" ({error})") };
-            bad_body(StatusCode::BAD_REQUEST, &format!("it must be a JSON object{cause}"))
-        })?;
-        Ok(Self(serde_path_to_error::deserialize(serde_json::Value::Object(object)).map_err(wrong_field)?))
+    async fn from_request(request: Request, _: &S) -> Result<Self> {
+        Ok(Self(serde_path_to_error::deserialize(json_object(request).await?).map_err(wrong_field)?))
     }
+}
+
+async fn json_object(request: Request) -> Result<serde_json::Value> {
+    let bytes = Bytes::from_request(request, &()).await.map_err(|rejection| match rejection.status() {
+        StatusCode::PAYLOAD_TOO_LARGE => bad_body(StatusCode::PAYLOAD_TOO_LARGE, "it is over this call's size limit"),
+        status => bad_body(status, "it did not arrive whole"),
+    })?;
+    let json = match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii() {
+        b"" => b"{}",
+        json => json,
+    };
+    let object: serde_json::Map<String, serde_json::Value> = serde_json::from_slice(json).map_err(|error| {
+        let cause = if error.is_data() { String::new() } else { format!(" ({error})") };
+        bad_body(StatusCode::BAD_REQUEST, &format!("it must be a JSON object{cause}"))
+    })?;
+    Ok(object.into())
 }
 
 fn bad_body(status: StatusCode, problem: &str) -> Problem {

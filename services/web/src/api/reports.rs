@@ -1,9 +1,12 @@
 use axum::{Json, extract::State};
 use jiff::Timestamp;
 use sandlot_control::{Control, EventFilter};
-use sandlot_core::{Event, EventKind, Money, Via, view::Page};
-use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use sandlot_core::{
+    Event, EventKind, Via,
+    view::{Charge, Page},
+};
+use serde::Deserialize;
+use utoipa::IntoParams;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
@@ -53,17 +56,6 @@ struct Months {
     months: Option<u32>,
 }
 
-#[derive(Serialize, ToSchema)]
-struct Charge {
-    /// Such as `2027-01`.
-    month: String,
-    team: String,
-    leases: i64,
-    cost: Money,
-    /// The part of `cost` that the cloud has billed. The rest is estimated.
-    billed: Money,
-}
-
 /// Get cost by month and team
 #[utoipa::path(get, path = "/chargeback", tag = "leases", params(Months), responses((status = 200, description = "The caller's teams, or all for an admin", body = Vec<Charge>)))]
 async fn get_chargeback(
@@ -71,16 +63,5 @@ async fn get_chargeback(
     Caller(actor): Caller,
     Query(query): Query<Months>,
 ) -> Result<Json<Vec<Charge>>> {
-    let charges = control.chargeback(&actor, query.months.unwrap_or(12)).await?.into_iter();
-    Ok(Json(
-        charges
-            .map(|sandlot_control::Charge { month, team, leases, cost, billed }| Charge {
-                month,
-                team,
-                leases,
-                cost,
-                billed,
-            })
-            .collect(),
-    ))
+    Ok(Json(control.chargeback(&actor, query.months.unwrap_or(12)).await?))
 }

@@ -12,6 +12,8 @@ use super::{
     show::{ShowLease, Times},
 };
 
+const SHOWN: usize = 50;
+
 #[derive(Template)]
 #[template(path = "approvals.html")]
 struct ApprovalsPage<'a> {
@@ -43,5 +45,5 @@ pub(super) async fn apply(viewer: &Viewer, id: &str, form: &Form) -> (Result<Lea
 
 async fn draw(viewer: &Viewer, form: &Form) -> Reply {
     let page = ApprovalsPage { waiting: viewer.control().approvals(&viewer.actor).await?, form };
-    form.answer(viewer.page(Section::Approvals, "Approvals", page).await)
+    form.answer(viewer.frame(Section::Approvals, "Approvals", page.render()?, page.waiting.len()))
 }

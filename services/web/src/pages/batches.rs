@@ -60,12 +60,10 @@ fn tally(leases: &[LeaseView]) -> BTreeMap<LeaseState, usize> {
 pub(super) async fn list(viewer: Viewer) -> Reply {
     let (mut batches, mut cursor) = (BTreeMap::<_, Vec<_>>::new(), None);
     loop {
-        let query = LeaseQuery { open: Some(true), limit: Some(200), cursor, ..Default::default() };
+        let query = LeaseQuery { open: Some(true), booked: true, limit: Some(200), cursor, ..Default::default() };
         let page = viewer.control().leases(&viewer.actor, query).await?;
         for lease in page.items {
-            if let Some(batch) = lease.batch.clone() {
-                batches.entry(batch).or_default().push(lease);
-            }
+            batches.entry(lease.batch.clone().unwrap_or_default()).or_default().push(lease);
         }
         let Some(next) = page.next else { break };
         cursor = Some(next);

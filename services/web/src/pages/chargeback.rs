@@ -2,8 +2,8 @@
 
 use askama::Template;
 use jiff::{ToSpan, civil::Date};
-use sandlot_control::{Charge, Error, chargeback_csv};
-use sandlot_core::{Money, spend::day_of};
+use sandlot_control::{Error, chargeback_csv};
+use sandlot_core::{Money, spend::day_of, view::Charge};
 
 use super::{
     chart::CostChart,

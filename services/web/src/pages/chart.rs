@@ -4,8 +4,11 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use sandlot_control::Charge;
-use sandlot_core::{Money, Span, spend::Sample, view::LeaseView};
+use sandlot_core::{
+    Money, Span,
+    spend::Sample,
+    view::{Charge, LeaseView},
+};
 
 use super::show::percent;
 

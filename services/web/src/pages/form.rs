@@ -39,6 +39,11 @@ impl Form {
         Self { token: token.into(), ..Self::default() }
     }
 
+    /// The query of a page that was opened at `path` with none.
+    pub fn no_query(path: &str) -> Self {
+        Self::default().at(path)
+    }
+
     /// This form if it was sent to `action`, or else a blank one for it.
     pub fn at(&self, action: impl Display) -> Self {
         let action = action.to_string();

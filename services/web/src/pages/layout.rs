@@ -43,13 +43,18 @@ struct Menu<'a> {
 }
 
 impl Viewer {
-    pub async fn page(&self, section: Section, title: &str, body: impl Template) -> Reply {
-        Ok((self.clear_notice(), self.framed(section, title, body.render()?).await?).into_response())
+    /// Renders `body` at once, so that all pages share the code of one future.
+    pub fn page(&self, section: Section, title: &str, body: impl Template) -> impl Future<Output = Reply> {
+        self.framed(section, title, body.render())
     }
 
-    async fn framed(&self, section: Section, title: &str, body: String) -> Result<Html<String>, Failure> {
+    async fn framed(&self, section: Section, title: &str, body: askama::Result<String>) -> Reply {
+        self.frame(section, title, body?, self.control().approvals(&self.actor).await?.len())
+    }
+
+    /// For a page that knows how many requests are `waiting` for the viewer's decision.
+    pub fn frame(&self, section: Section, title: &str, body: String, waiting: usize) -> Reply {
         let who = self.actor.whoami();
-        let waiting = self.control().approvals(&self.actor).await?.len();
         let entries = [
             (Section::Leases, "/", "Leases", true, 0),
             (Section::Templates, "/templates", "Templates", true, 0),
@@ -63,7 +68,7 @@ impl Viewer {
             .filter_map(|(own, path, label, shown, count)| shown.then_some((path, label, own == section, count)))
             .collect();
         let menu = Menu { who, entries, notice: self.notice.as_deref(), form: self.blank_form() };
-        Ok(Html(Layout { title, body, menu: Some(menu) }.render()?))
+        Ok((self.clear_notice(), Html(Layout { title, body, menu: Some(menu) }.render()?)).into_response())
     }
 }
 
@@ -109,10 +114,10 @@ impl Failure {
 
     /// Falls back to less and less, as the cause of the failure may also keep the layout from being drawn.
     pub async fn draw(self, viewer: Option<Viewer>) -> Response {
-        if let (Some(viewer), Ok(body)) = (viewer, self.render())
-            && let Ok(page) = viewer.framed(Section::Other, self.title(), body).await
+        if let Some(viewer) = viewer
+            && let Ok(page) = viewer.page(Section::Other, self.title(), &self).await
         {
-            return (viewer.clear_notice(), page).into_response();
+            return page;
         }
         bare_page(self.title(), &self).map_or_else(|_| self.message.clone().into_response(), Html::into_response)
     }

@@ -74,9 +74,15 @@ pub(super) async fn page(viewer: Viewer, Path(id): Path<String>) -> Reply {
 pub(super) async fn draw(viewer: &Viewer, id: &str, form: &Form) -> Reply {
     let (control, actor, now) = (viewer.control(), &viewer.actor, viewer.control().now());
     let LeaseDetail { lease, spend, mut timeline, snippets } = control.lease_detail(actor, id).await?;
-    // A workshop's guest owns a lease without being in its team, and is not told who is.
-    let knows_team = lease.can.hand_over && (actor.is_admin() || actor.whoami().teams.contains(&lease.team));
-    let mut teammates = if knows_team { control.teammates(actor, &lease.team).await? } else { Vec::new() };
+    let mut teammates = if lease.can.hand_over {
+        match control.teammates(actor, &lease.team).await {
+            // A workshop's guest owns a lease without being in its team.
+            Err(Error::Forbidden(_)) => Vec::new(),
+            found => found?,
+        }
+    } else {
+        Vec::new()
+    };
     teammates.retain(|name| *name != lease.owner);
     timeline.reverse();
     // A tool that refreshes its credentials would otherwise push all else off the page.

@@ -20,6 +20,7 @@ mod oidc;
 mod receipt;
 mod request;
 mod session;
+mod sheet;
 mod show;
 mod sign_in;
 mod templates;

@@ -14,16 +14,12 @@ use sandlot_core::{
 pub(super) trait Words: Display {
     /// `budget_raised` as `Budget raised`.
     fn label(&self) -> String {
-        capitalized(&self.to_string().replace('_', " "))
+        let text = self.to_string().replace('_', " ");
+        text.split_at_checked(1).map_or(text.clone(), |(initial, rest)| initial.to_uppercase() + rest)
     }
 
-    /// A field's problem, with a capital and a full stop.
     fn sentence(&self) -> String {
-        let text = self.to_string();
-        // An address or an id at the start keeps its case.
-        let is_word = text.split(' ').next().is_some_and(|word| word.bytes().all(|byte| byte.is_ascii_lowercase()));
-        let text = if is_word { capitalized(&text) } else { text };
-        if text.ends_with(['.', '?']) { text } else { text + "." }
+        sandlot_core::sentence(&self.to_string())
     }
 
     /// `1 lease`, `2 leases`.
@@ -34,10 +30,6 @@ pub(super) trait Words: Display {
 }
 
 impl<T: Display + ?Sized> Words for T {}
-
-fn capitalized(text: &str) -> String {
-    text.split_at_checked(1).map_or(text.into(), |(initial, rest)| initial.to_uppercase() + rest)
-}
 
 /// Times are sent in UTC, and `times.js` rewrites them for the viewer's zone.
 pub(super) trait Times {

@@ -5,7 +5,7 @@ use axum::extract::Path;
 use sandlot_control::TokenRequest;
 use sandlot_core::{
     identity::{AdminRight, Caps, Token},
-    view::{TemplateView, Whoami},
+    view::Whoami,
 };
 use secrecy::ExposeSecret;
 
@@ -21,7 +21,7 @@ use super::{
 struct TokensPage<'a> {
     who: Whoami,
     tokens: Vec<Token>,
-    offers: Vec<TemplateView>,
+    templates: Vec<String>,
     /// Of the token that was just made.
     secret: Option<&'a str>,
     usual: Caps,
@@ -66,9 +66,7 @@ pub(super) async fn revoke(viewer: Viewer, Path(id): Path<String>, form: Form) -
 
 async fn draw(viewer: &Viewer, form: &Form, secret: Option<&str>) -> Reply {
     let (control, who) = (viewer.control(), viewer.actor.whoami());
-    let mut tokens = control.tokens(&viewer.actor).await?;
-    tokens.retain(|token| token.holder == who.name);
-    let offers = control.templates(&viewer.actor).await?;
-    let page = TokensPage { who, tokens, offers, secret, usual: Caps::default(), form };
+    let (tokens, templates) = (control.own_tokens(&viewer.actor).await?, control.template_names(&viewer.actor));
+    let page = TokensPage { who, tokens, templates, secret, usual: Caps::default(), form };
     form.answer(viewer.page(Section::Other, "Tokens", page).await)
 }

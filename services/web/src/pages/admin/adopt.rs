@@ -2,21 +2,26 @@
 
 use askama::Template;
 use axum::extract::Path;
-use sandlot_control::CloudHealth;
-use sandlot_core::{cloud::Candidate, report::Inventory};
+use sandlot_core::{cloud::Candidate, view::InventoryView};
 
 use crate::pages::{
     form::Form,
     layout::{Reply, Section},
     session::Viewer,
-    show::{self, Words},
+    show::{self, Times, Words},
 };
 
 #[derive(Template)]
 #[template(path = "admin/candidates.html")]
-struct CandidatesPage {
-    /// Each cloud's candidates, or why it could not be asked.
-    clouds: Vec<(CloudHealth, Result<Vec<Candidate>, String>)>,
+struct CandidatesPage<'a> {
+    intakes: Vec<Intake<'a>>,
+}
+
+struct Intake<'a> {
+    cloud: &'a str,
+    sandbox_kind: String,
+    /// Or why the cloud could not be asked.
+    offered: Result<Vec<Candidate>, String>,
 }
 
 #[derive(Template)]
@@ -24,17 +29,18 @@ struct CandidatesPage {
 struct AdoptPage<'a> {
     cloud: &'a str,
     id: &'a str,
-    inventory: Inventory,
+    preview: InventoryView,
     form: &'a Form,
 }
 
 pub(super) async fn list(viewer: Viewer) -> Reply {
-    let mut clouds = Vec::new();
-    for cloud in viewer.control().health(&viewer.actor).await?.clouds.into_iter().filter(|cloud| cloud.reuses) {
-        let offered = viewer.control().candidates(&viewer.actor, &cloud.name).await;
-        clouds.push((cloud, offered.map_err(|error| error.for_caller())));
+    viewer.actor.require_admin()?;
+    let mut intakes = Vec::new();
+    for (cloud, sandbox_kind) in Vec::from_iter(viewer.control().adopting_clouds()) {
+        let offered = viewer.control().candidates(&viewer.actor, cloud).await.map_err(|error| error.for_caller());
+        intakes.push(Intake { cloud, sandbox_kind, offered });
     }
-    viewer.page(Section::Admin, "Adopt", CandidatesPage { clouds }).await
+    viewer.page(Section::Admin, "Adopt", CandidatesPage { intakes }).await
 }
 
 pub(super) async fn preview(viewer: Viewer, Path((cloud, id)): Path<(String, String)>) -> Reply {
@@ -51,6 +57,6 @@ pub(super) async fn adopt(viewer: Viewer, Path((cloud, id)): Path<(String, Strin
 }
 
 async fn draw(viewer: &Viewer, cloud: &str, id: &str, form: &Form) -> Reply {
-    let inventory = viewer.control().preview_adoption(&viewer.actor, cloud, id).await?;
-    form.answer(viewer.page(Section::Admin, &format!("Adopt {id}"), AdoptPage { cloud, id, inventory, form }).await)
+    let preview = viewer.control().preview_adoption(&viewer.actor, cloud, id).await?;
+    form.answer(viewer.page(Section::Admin, &format!("Adopt {id}"), AdoptPage { cloud, id, preview, form }).await)
 }

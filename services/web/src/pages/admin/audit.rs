@@ -8,7 +8,6 @@ use sandlot_control::{Error, EventFilter, audit_csv};
 use sandlot_core::{Event, EventKind, Via, view::Page};
 use strum::IntoEnumIterator;
 
-use super::admins_only;
 use crate::pages::{
     form::{Filters, Form},
     layout::{self, Reply, Section},
@@ -42,7 +41,7 @@ fn filter(query: &Form) -> Result<EventFilter, Error> {
 }
 
 pub(super) async fn page(viewer: Viewer, Filters(mut query): Filters) -> Reply {
-    admins_only(&viewer)?;
+    viewer.actor.require_admin()?;
     let control = viewer.control();
     let found = async { control.audit(&viewer.actor, filter(&query)?, Some(query.text("before")), None).await };
     let found = found.await.unwrap_or_else(|error| {

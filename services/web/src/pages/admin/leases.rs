@@ -9,7 +9,6 @@ use sandlot_core::{
 };
 use strum::IntoEnumIterator;
 
-use super::admins_only;
 use crate::pages::{
     form::{Filters, Form},
     layout::{Reply, Section},
@@ -27,7 +26,7 @@ struct LeasesPage<'a> {
 }
 
 pub(super) async fn page(viewer: Viewer, Filters(mut query): Filters) -> Reply {
-    admins_only(&viewer)?;
+    viewer.actor.require_admin()?;
     let control = viewer.control();
     let found = async {
         let open = query.has("state", "open").then_some(true);

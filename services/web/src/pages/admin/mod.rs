@@ -11,9 +11,8 @@ use axum::{
     Router,
     routing::{get, post},
 };
-use sandlot_control::Error;
 
-use super::{Site, layout::Failure, session::Viewer};
+use super::Site;
 
 pub(super) fn router() -> Router<Site> {
     Router::new()
@@ -29,9 +28,4 @@ pub(super) fn router() -> Router<Site> {
         .route("/admin/audit", get(audit::page))
         .route("/admin/audit.csv", get(audit::download))
         .route("/admin/people", get(people::page).post(people::sign_out))
-}
-
-/// For the pages whose operations would answer a member too, with less than the page claims to show.
-fn admins_only(viewer: &Viewer) -> Result<(), Failure> {
-    if viewer.actor.is_admin() { Ok(()) } else { Err(Error::Forbidden("Only an admin can do this.".into()).into()) }
 }

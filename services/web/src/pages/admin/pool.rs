@@ -6,16 +6,21 @@ use sandlot_control::{CloudHealth, Error, Health};
 use sandlot_core::{SandboxState, Span};
 
 use crate::pages::{
-    form::Form,
+    form::{Filters, Form},
     layout::{Reply, Section},
     session::Viewer,
+    sheet::Sheet,
     show::{ShowLease, Times, Tone, Words},
 };
+
+/// Of the stuck wipes, and of each queue.
+const LEASES_SHOWN: usize = 20;
 
 #[derive(Template)]
 #[template(path = "admin/pool.html")]
 struct PoolPage<'a> {
     health: Health,
+    query: &'a Form,
     form: &'a Form,
     now: Timestamp,
 }
@@ -40,8 +45,8 @@ fn tally(cloud: &CloudHealth) -> [(&'static str, usize); 6] {
     ]
 }
 
-pub(super) async fn page(viewer: Viewer) -> Reply {
-    draw(&viewer, &viewer.blank_form()).await
+pub(super) async fn page(viewer: Viewer, Filters(query): Filters) -> Reply {
+    draw(&viewer, &query, &viewer.blank_form()).await
 }
 
 pub(super) async fn pause(viewer: Viewer, form: Form) -> Reply {
@@ -62,11 +67,16 @@ pub(super) async fn check(viewer: Viewer, form: Form) -> Reply {
 async fn conclude(viewer: &Viewer, form: Form, outcome: Result<(), Error>, notice: &str) -> Reply {
     match outcome {
         Ok(()) => Ok(viewer.done("/admin", notice)),
-        Err(error) => draw(viewer, &form.refused(error)).await,
+        Err(error) => draw(viewer, &Form::no_query("/admin"), &form.refused(error)).await,
     }
 }
 
-async fn draw(viewer: &Viewer, form: &Form) -> Reply {
-    let page = PoolPage { health: viewer.control().health(&viewer.actor).await?, form, now: viewer.control().now() };
+async fn draw(viewer: &Viewer, query: &Form, form: &Form) -> Reply {
+    let mut health = viewer.control().health(&viewer.actor).await?;
+    for cloud in &mut health.clouds {
+        // Those that wait for an admin must not hide on a later page.
+        cloud.sandboxes.sort_by_key(|one| one.state != SandboxState::Quarantined && one.hold.is_none() && !one.blocked);
+    }
+    let page = PoolPage { health, query, form, now: viewer.control().now() };
     form.answer(viewer.page(Section::Admin, "Pool", page).await)
 }

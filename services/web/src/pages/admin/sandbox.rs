@@ -2,7 +2,7 @@
 
 use askama::Template;
 use axum::{extract::Path, http::StatusCode};
-use sandlot_control::{LeaseQuery, SandboxAction};
+use sandlot_control::{SandboxAction, SandboxDetail};
 use sandlot_core::{Sandbox, view::LeaseView};
 
 use crate::pages::{
@@ -53,7 +53,7 @@ static OFFERS: [Offer; 8] = [
 #[template(path = "admin/sandbox.html")]
 struct SandboxPage<'a> {
     sandbox: &'a Sandbox,
-    kind: &'a str,
+    kind: String,
     offers: Vec<&'static Offer>,
     leases: Vec<LeaseView>,
     form: &'a Form,
@@ -74,19 +74,8 @@ pub(super) async fn act(viewer: Viewer, Path((name, action)): Path<(String, Stri
 }
 
 async fn draw(viewer: &Viewer, name: &str, form: &Form) -> Reply {
-    let (control, actor) = (viewer.control(), &viewer.actor);
-    let health = control.health(actor).await?;
-    let found = health.clouds.iter().find_map(|cloud| {
-        let mut all = cloud.sandboxes.iter().chain(&cloud.closed);
-        all.find(|sandbox| sandbox.name() == name || sandbox.key == name).map(|sandbox| (cloud, sandbox))
-    });
-    let (cloud, sandbox) = found
-        .ok_or_else(|| Failure::new(StatusCode::NOT_FOUND, "No such sandbox is in the pool, or closed lately."))?;
-    let open = SandboxAction::open_for(sandbox, cloud.reuses);
-    let query = LeaseQuery { search: Some(sandbox.name().into()), limit: Some(20), ..Default::default() };
-    let mut leases = control.leases(actor, query).await?.items;
-    leases.retain(|lease| lease.sandbox_id == sandbox.id);
-    let offers = OFFERS.iter().filter(|offer| open.contains(&offer.action)).collect();
-    let page = SandboxPage { sandbox, kind: &cloud.sandbox_kind, offers, leases, form, now: control.now() };
+    let SandboxDetail { sandbox, kind, actions, leases } = viewer.control().sandbox(&viewer.actor, name).await?;
+    let offers = OFFERS.iter().filter(|offer| actions.contains(&offer.action)).collect();
+    let page = SandboxPage { sandbox: &sandbox, kind, offers, leases, form, now: viewer.control().now() };
     form.answer(viewer.page(Section::Admin, sandbox.name(), page).await)
 }
