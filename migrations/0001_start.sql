@@ -21,7 +21,7 @@ CREATE TABLE leases (
     created_at  BIGINT NOT NULL,
     -- The largest BIGINT while the lease is open, so that "open or ended since" is one range.
     ended_at    BIGINT NOT NULL,
-    -- When it will be wiped if nobody steps in. Null for a lease of a batch, and once the wipe has begun.
+    -- When it will be wiped if nobody steps in. Null for a lease of a batch, and once the wipe is held or begun.
     wipe_at     BIGINT,
     proposal    TEXT,
     -- What it can be found by, each word after a space.

@@ -60,7 +60,7 @@ def test_a_restored_backup_is_whole_and_harms_no_later_tenant(serve, aws, databa
     timeline = ada.show(early, "receipt")["timeline"]
     server.run("backup", "backup.jsonl")
     assert "exists already" in server.run("backup", "backup.jsonl", check=False).stderr
-    late = ada.lease()
+    late = ada.lease(duration="20s")
     server.account(late)("sqs").create_queue(QueueName="work")
     server.kill()
     assert "in use already" in server.run("restore", "backup.jsonl", check=False).stderr
@@ -85,4 +85,7 @@ def test_a_restored_backup_is_whole_and_harms_no_later_tenant(serve, aws, databa
     admin.json("POST", "/api/v1/admin/wipes", {"paused": False})
     assert ada.lease()["sandbox_id"] not in (early["sandbox_id"], late["sandbox_id"])
     until("the pool is quiet", 60, lambda: all(one["state"] in ("leased", "quarantined") for one in sandboxes(admin)))
+
+    # Nobody can extend a lease that the database has lost, so it ends when its tag says.
+    until("it is parked", 60, lambda: place(server.organization, late["sandbox_id"]) == "parked")
     assert len(queues(server.account(late))) == 1

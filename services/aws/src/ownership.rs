@@ -148,8 +148,10 @@ impl AwsCloud {
             for Candidate { id, .. } in self.open_accounts_in(&layout, parent).await? {
                 let mut tags = self.organizations.tags(&id).await.unless("TargetNotFound")?.unwrap_or_default();
                 if tags.get(tags::INSTALLATION) == Some(&self.context.installation) {
+                    let expiry = tags.get(tags::EXPIRES).and_then(|time| time.parse().ok()).unwrap_or_default();
+                    let lent_until = tags.contains_key(tags::LEASE).then_some(expiry);
                     let lease = tags.remove(tags::LEASE).or(tags.remove(LAST_LEASE));
-                    sightings.push(Sighting { id, key: tags.remove(KEY_TAG), lease });
+                    sightings.push(Sighting { id, key: tags.remove(KEY_TAG), lease, lent_until });
                 }
             }
         }

@@ -35,27 +35,24 @@ pub struct Program {
 }
 
 impl Actor {
-    fn nobody(name: &str, via: Via) -> Self {
+    /// With no team and no rights.
+    pub(crate) fn named(name: &str, via: Via) -> Self {
         let (teams, approves, templates) = Default::default();
         Self { name: name.into(), via, admin: false, teams, approves, templates, program: None, token: None }
     }
 
     /// Whoever runs a command on the server, and so holds the database anyway.
     pub fn operator() -> Self {
-        Self { admin: true, ..Self::nobody("operator", Via::Server) }
+        Self { admin: true, ..Self::named("operator", Via::Server) }
     }
 
     pub(crate) fn reconciler() -> Self {
-        Self::nobody("sandlot", Via::Reconciler)
+        Self::named("sandlot", Via::Reconciler)
     }
 
     /// A CI job whose token has been verified. `name` stands for its repository, and must not look like an address.
     pub fn ci(name: &str, team: &str, templates: Vec<String>, program: Program) -> Self {
-        Self { teams: [team.to_owned()].into(), templates, program: Some(program), ..Self::nobody(name, Via::Api) }
-    }
-
-    pub(crate) fn person(name: &str, via: Via) -> Self {
-        Self::nobody(name, via)
+        Self { teams: [team.to_owned()].into(), templates, program: Some(program), ..Self::named(name, Via::Api) }
     }
 
     pub fn name(&self) -> &str {

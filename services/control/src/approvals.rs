@@ -88,6 +88,21 @@ impl Work<'_> {
         Ok(())
     }
 
+    /// Where `leaving` carries its batch's proposal, the next lease of the batch takes it over.
+    pub(crate) async fn pass_on_proposal(&mut self, leaving: &Lease) -> Result<()> {
+        let (LeaseState::Pending, Some(batch), Some(proposal)) = (leaving.state, &leaving.batch, &leaving.proposal)
+        else {
+            return Ok(());
+        };
+        let mut others = crate::batches::leases_of(&mut self.db, batch).await?.into_iter();
+        if let Some(mut heir) = others.find(|lease| lease.state == LeaseState::Pending && lease.id != leaving.id) {
+            heir.proposal = Some(proposal.clone());
+            self.record_own(EventKind::ApprovalWanted, About::Lease(&heir), &proposal.detail).await?;
+            self.save(&heir).await?;
+        }
+        Ok(())
+    }
+
     /// Says whether there was a proposal to lapse.
     pub(crate) async fn lapse_if_due(&mut self, lease: &mut Lease) -> Result<bool> {
         let Some(change) = lease.proposal.as_ref().filter(|open| open.lapses_at <= self.now).map(|open| open.change)

@@ -66,7 +66,7 @@ impl Control {
         )?;
 
         let start = starts_at.unwrap_or(work.now);
-        if start + Span::minutes(5) < work.now || start > work.now + MAX_NOTICE {
+        if start < work.now - Span::minutes(5) || start > work.now + MAX_NOTICE {
             return Err(Error::invalid("starts_at", "give a time from now to 90 days ahead"));
         }
         let profile = self.cloud(&first.terms.cloud)?.profile();
@@ -110,7 +110,8 @@ impl Control {
     pub async fn end_batch(&self, actor: &Actor, id: &str, ending: Ending) -> Result<Batch> {
         let mut work = self.begin(actor).await?;
         let batch = self.batch_in(&mut work.db, actor, id).await?;
-        for view in &batch.leases {
+        // The first carries the proposal, which would otherwise be passed from each to the next.
+        for view in batch.leases.iter().rev() {
             let mut lease = work.lease(&view.id).await?;
             require(actor.is_approver(&lease), "Only the team's approvers and admins can end a batch.")?;
             work.end_lease(&mut lease, &ending).await?;

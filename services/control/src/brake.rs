@@ -98,8 +98,7 @@ impl Work<'_> {
             // An admin who resumed wipes has answered for those that were due by then.
             let surprise = |time: &Timestamp| resumed.is_none_or(|resumed| *time > resumed);
             let earliest = self.db.earliest_wipe(resumed.unwrap_or(Timestamp::UNIX_EPOCH)).await?;
-            if !lease.wipe_at.as_ref().is_some_and(surprise)
-                || lease.batch.is_some()
+            if !lease.unplanned_wipe_at().as_ref().is_some_and(surprise)
                 || earliest.is_none_or(|time| now < time + limits.overdue)
             {
                 return Ok(());

@@ -1,7 +1,7 @@
 //! Changing a lease: more time or money, a new owner, a freeze, the end.
 
 use sandlot_core::{
-    Email, EventKind, Lease, LeaseState, Span, Via,
+    EventKind, Lease, LeaseState, Span, Via,
     lease::{Change, Freeze, Stop, StopReason},
     view::LeaseView,
 };
@@ -12,6 +12,7 @@ use utoipa::ToSchema;
 use crate::{
     Actor, Control, Error, Result,
     actor::require,
+    people::person_named,
     work::{About, Work, because, stop_detail},
 };
 
@@ -68,7 +69,7 @@ impl Control {
             return Err(Error::Conflict(format!("This lease is {}, so there is nothing to hand over.", lease.state)));
         }
         require(actor.abilities(&lease).hand_over, "Only its owner, an approver or an admin can hand a lease over.")?;
-        let to = to.parse::<Email>().map_or_else(|_| to.trim().chars().take(254).collect(), |email| email.to_string());
+        let to = person_named("to", to)?;
         if !self.actor(&mut work.db, &to, Via::Reconciler).await?.teams.contains(&lease.team) {
             return Err(Error::invalid(
                 "to",
@@ -174,11 +175,8 @@ impl Work<'_> {
             _ => EventKind::Stopped,
         };
         let over_already = lease.stop.is_some().then(|| stop.detail.clone());
-        let speaks_for_batch = lease.state == LeaseState::Pending && lease.proposal.is_some();
+        self.pass_on_proposal(lease).await?;
         lease.end(stop, grace);
-        if speaks_for_batch {
-            self.settle_batch(lease).await?;
-        }
         self.record(kind, About::Lease(lease), over_already.unwrap_or_else(|| stop_detail(lease))).await?;
         self.save_and_act(lease).await
     }

@@ -63,7 +63,7 @@ impl Control {
             .and_then(|lease| lease.guest())
             .filter(|guest| people.iter().all(|person| person.name != *guest))
         {
-            people.push(Actor::person(guest, sandlot_core::Via::Reconciler));
+            people.push(Actor::named(guest, sandlot_core::Via::Reconciler));
         }
         let mut recipients: Vec<&Actor> = people
             .iter()

@@ -1,13 +1,13 @@
 //! Looking at leases.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use sandlot_core::{
-    Event, Lease, LeaseState, plain_line,
+    EventKind, Lease, LeaseState, plain_line,
     spend::Meter,
     view::{LeaseDetail, LeaseView, Page, Receipt, SpendView},
 };
-use sandlot_store::{EventFilter, LeaseFilter, Reader};
+use sandlot_store::{LeaseFilter, Reader};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -50,6 +50,12 @@ pub(crate) fn page_size(limit: Option<u32>) -> Result<u32> {
         .ok_or_else(|| Error::invalid("limit", "give from 1 to 200"))
 }
 
+/// `items` was read with a limit of one more than `size`, to learn whether another page follows.
+pub(crate) fn cut_page<T>(mut items: Vec<T>, size: u32, number: fn(&T) -> i64) -> Page<T> {
+    let more = items.split_off(items.len().min(size as usize));
+    Page { next: items.last().filter(|_| !more.is_empty()).map(|last| number(last).to_string()), items }
+}
+
 pub(crate) fn parse_cursor(cursor: Option<&str>) -> Result<Option<i64>> {
     let cursor = cursor.filter(|cursor| !cursor.is_empty());
     cursor.map(str::parse).transpose().map_err(|_| Error::invalid("cursor", "give the `next` of the page before"))
@@ -88,9 +94,7 @@ impl Control {
             before: parse_cursor(query.cursor.as_deref())?,
         };
         let (mut db, size) = (self.read().await?, page_size(query.limit)?);
-        let mut found = db.leases(&filter, size + 1).await?;
-        let next = (found.len() > size as usize).then(|| found[size as usize - 1].0.to_string());
-        found.truncate(size as usize);
+        let Page { items: found, next } = cut_page(db.leases(&filter, size + 1).await?, size, |(number, _)| *number);
         let items = self.views(&mut db, actor, found.into_iter().map(|(_, lease)| lease).collect()).await?;
         Ok(Page { items, next })
     }
@@ -112,7 +116,7 @@ impl Control {
         let cloud = self.cloud(&lease.terms.cloud).ok().filter(|_| actor.abilities(&lease).enter);
         Ok(LeaseDetail {
             spend: spend_view(&mut db, &lease).await?,
-            timeline: timeline(&mut db, &lease).await?,
+            timeline: db.timeline(&lease.id, MAX_TIMELINE).await?,
             snippets: cloud.map(|cloud| cloud.snippets(&lease)).unwrap_or_default(),
             lease: self.view(&mut db, actor, &lease).await?,
         })
@@ -121,15 +125,18 @@ impl Control {
     pub async fn receipt(&self, actor: &Actor, id: &str) -> Result<Receipt> {
         let mut db = self.read().await?;
         let lease = self.visible(&mut db, actor, id).await?;
+        let timeline = db.timeline(&lease.id, MAX_TIMELINE).await?;
+        let readers = timeline.iter().filter(|event| event.kind == EventKind::ReadOnlyAccessGiven);
+        let visitors = BTreeSet::from_iter(readers.map(|event| event.actor.clone()).chain(lease.visitors.clone()));
         Ok(Receipt {
             complete: lease.state.is_final(),
             spend: spend_view(&mut db, &lease).await?,
             wipe: db.note(&notes::of_lease(&lease.id), "wipe").await?,
-            timeline: timeline(&mut db, &lease).await?,
             lease: self.view(&mut db, actor, &lease).await?,
             terms: lease.terms,
             origin: lease.origin,
-            visitors: lease.visitors.into_iter().collect(),
+            visitors: visitors.into_iter().collect(),
+            timeline,
             handover: lease.handover,
         })
     }
@@ -217,11 +224,4 @@ async fn spend_view(db: &mut Reader, lease: &Lease) -> Result<SpendView> {
         running,
         samples,
     })
-}
-
-async fn timeline(db: &mut Reader, lease: &Lease) -> Result<Vec<Event>> {
-    let mut events =
-        db.events(&EventFilter { lease_id: Some(lease.id.clone()), ..Default::default() }, MAX_TIMELINE).await?;
-    events.reverse();
-    Ok(events)
 }

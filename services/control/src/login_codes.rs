@@ -5,13 +5,13 @@
 
 use sandlot_core::{
     Span, Via,
-    identity::{AdminRight, Token, TokenKind},
+    identity::{AdminRight, TokenKind},
     new_id,
 };
 use secrecy::SecretString;
 use sha2::{Digest, Sha256};
 
-use crate::{Actor, Control, Error, NewToken, Result, TokenRequest, actor::require};
+use crate::{Actor, Control, Error, NewToken, Result, TokenRequest, actor::require, tokens::token};
 
 const CODE_LIFETIME: Span = Span::minutes(5);
 const TOKEN_LIFETIME: Span = Span::days(30);
@@ -31,18 +31,8 @@ impl Control {
         }
         let mut work = self.begin(actor).await?;
         let code = format!("{}-{}", new_id(), new_id());
-        let record = Token {
-            id: new_id(),
-            kind: TokenKind::LoginLink,
-            holder: actor.name.clone(),
-            label: String::new(),
-            admin: actor.token.as_ref().filter(|_| admin).map_or(AdminRight::Never, |session| session.admin),
-            teams: Vec::new(),
-            templates: Vec::new(),
-            caps: None,
-            created_at: work.now,
-            expires_at: work.now + CODE_LIFETIME,
-        };
+        let right = actor.token.as_ref().filter(|_| admin).map_or(AdminRight::Never, |session| session.admin);
+        let record = token(TokenKind::LoginLink, &actor.name, right, work.now, CODE_LIFETIME);
         work.db.add_token(&record, &stored_as(&code, challenge)).await?;
         work.commit().await?;
         Ok(code.into())
@@ -51,15 +41,11 @@ impl Control {
     /// Spends a code, and makes the terminal's token.
     pub async fn redeem_login_code(&self, code: &str, verifier: &str) -> Result<NewToken> {
         let stored = stored_as(code, &hex::encode(Sha256::digest(verifier)));
-        // A guess must not cost a turn at writing.
-        self.read().await?.token_by_hash(&stored, self.now()).await?.ok_or(Error::Unauthenticated)?;
-        let mut work = self.begin(&Actor::reconciler()).await?;
-        let record = work.db.token_by_hash(&stored, work.now).await?.ok_or(Error::Unauthenticated)?;
-        work.db.delete_token(&record.id).await?;
+        let (mut work, record) = self.spend_login(&stored).await?;
         let mut actor = self.actor(&mut work.db, &record.holder, Via::Api).await?;
         work.commit().await?;
 
-        actor.admin = record.admin == AdminRight::Granted || (record.admin == AdminRight::Inherited && actor.admin);
+        actor.admin = record.admin.holds(actor.admin);
         actor.token = Some(record);
         let label = "sandlot login".into();
         let request = TokenRequest { label, admin: actor.admin, lifetime: Some(TOKEN_LIFETIME), ..Default::default() };

@@ -6,6 +6,7 @@ use sandlot_core::{
     Email, EventKind, Lease, Via,
     cloud::Loan,
     identity::{AdminRight, Person, TokenKind},
+    plain_line,
 };
 use sandlot_store::Reader;
 
@@ -24,12 +25,17 @@ pub struct SignIn {
     pub groups: Vec<String>,
 }
 
+/// Somebody's name as it is stored: their address or, where they have none, what the identity provider calls them.
+pub(crate) fn person_named(field: &str, typed: &str) -> Result<String> {
+    Ok(typed.parse::<Email>().map_or_else(|_| plain_line(field, typed, 500), |email| Ok(email.to_string()))?)
+}
+
 impl Control {
     /// Starts a browser session. A change in the person's groups reaches their live cloud sessions at once.
     pub async fn sign_in(&self, sign_in: SignIn) -> Result<NewToken> {
         let subject = format!("{}#{}", sign_in.issuer, sign_in.subject);
         let name = sign_in.email.as_ref().map_or(subject.clone(), Email::to_string);
-        let mut work = self.begin(&Actor::person(&name, Via::Web)).await?;
+        let mut work = self.begin(&Actor::named(&name, Via::Web)).await?;
         let same_issuer = format!("{}#", sign_in.issuer);
         if work
             .db
@@ -48,7 +54,9 @@ impl Control {
         let groups = sign_in.groups.into_iter().filter(|group| self.knows_group(group)).collect();
         work.db.put_person(&Person { name: name.clone(), subject, groups, seen_at: work.now }).await?;
         let after = self.actor(&mut work.db, &name, Via::Web).await?.teams;
-        work.recheck_access(|lease| before.contains(&lease.team) != after.contains(&lease.team)).await?;
+        if before != after {
+            work.recheck_access(|lease| before.contains(&lease.team) != after.contains(&lease.team)).await?;
+        }
         let session =
             work.start_session(&name, AdminRight::Inherited, &format!("Signed in through {}.", sign_in.issuer)).await?;
         work.commit().await?;
@@ -63,9 +71,7 @@ impl Control {
     /// Ends a person's sessions and tokens and forgets their groups, without waiting for those to lapse.
     pub async fn sign_out_everywhere(&self, actor: &Actor, person: &str, reason: &str) -> Result<()> {
         actor.require_admin()?;
-        let name = person
-            .parse::<Email>()
-            .map_or_else(|_| sandlot_core::plain_line("person", person, 500), |email| Ok(email.to_string()))?;
+        let name = person_named("person", person)?;
         if name.is_empty() {
             return Err(Error::invalid("person", "give their address"));
         }
@@ -145,7 +151,7 @@ impl Control {
             admin: self.is_admin(name, groups),
             teams: teams_where(sandlot_core::Team::has_member),
             approves: teams_where(sandlot_core::Team::has_approver),
-            ..Actor::person(name, via)
+            ..Actor::named(name, via)
         }
     }
 

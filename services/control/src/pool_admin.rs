@@ -194,7 +194,7 @@ impl Control {
                 (EventKind::Quarantined, sandbox.set_aside.insert(said("quarantined it")).clone())
             }
             SandboxAction::Release => {
-                sandbox.set_aside = None;
+                (sandbox.set_aside, sandbox.lost_lease) = (None, None);
                 if sandbox.lease.is_none() {
                     sandbox.enter(SandboxState::Dirty, work.now);
                 }

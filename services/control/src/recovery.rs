@@ -4,13 +4,20 @@ use std::io::BufRead;
 
 use jiff::Timestamp;
 use sandlot_core::{
-    EventKind, Sandbox,
+    EventKind, Sandbox, SandboxState, Span,
     cloud::Sighting,
     lease::{Stop, StopReason},
+    sandbox::{History, LostLease},
 };
 use sandlot_store::{Store, StoreError};
 
-use crate::{Pause, Result, notes, work::Work};
+use crate::{
+    Pause, Result, notes,
+    work::{About, Work},
+};
+
+/// How long a cloud may go on listing a sandbox that has been closed.
+const LISTING_LAG: Span = Span::hours(1);
 
 /// Restores into an empty database, with wipes paused and every sandbox due for a check. Gives the number of rows.
 ///
@@ -35,7 +42,7 @@ pub async fn restore(
 impl Work<'_> {
     /// Quarantines each sandbox that the cloud shows and the database cannot account for.
     pub(crate) async fn compare_with_cloud(&mut self, cloud: &str, sightings: Vec<Sighting>) -> Result<()> {
-        for Sighting { id, key, lease } in sightings {
+        for Sighting { id, key, lease, lent_until } in sightings {
             let known = match (self.db.sandbox(&id).await?, &key) {
                 (None, Some(key)) => self.db.sandbox(key).await?,
                 (known, _) => known,
@@ -44,7 +51,13 @@ impl Work<'_> {
                 Some(lease) if self.db.lease(&lease).await?.is_none() => Some(lease),
                 _ => None,
             };
-            let why = match (&known, unknown_lease) {
+            let why = match (&known, &unknown_lease) {
+                (Some(known), _) if known.state == SandboxState::Closed && self.now < known.since + LISTING_LAG => {
+                    continue;
+                }
+                (Some(known), _) if known.state == SandboxState::Closed => {
+                    "It was closed, but the cloud shows it in use.".into()
+                }
                 (Some(known), _) if known.set_aside.is_some() => continue,
                 (_, Some(lease)) => format!(
                     "Its tags show the lease {lease}, which the database does not know. Somebody may be using it."
@@ -57,19 +70,16 @@ impl Work<'_> {
                 Sandbox { key: key.unwrap_or(stray.key.clone()), ..stray }
             });
             sandbox.id = Some(id);
+            sandbox.lost_lease = unknown_lease.zip(lent_until).map(|(id, expires_at)| LostLease { id, expires_at });
             // Whoever had it last is unknown too, so it goes to no team until an admin clears its history.
-            sandbox.history = Some(sandlot_core::sandbox::History {
-                team: String::new(),
-                tier: Default::default(),
-                left_at: Some(self.now),
-            });
+            sandbox.history = Some(History { team: String::new(), tier: Default::default(), left_at: Some(self.now) });
             let stale = sandbox.lease.take();
             self.set_aside(&mut sandbox, why).await?;
             if let Some(stale) = stale {
                 let mut lease = self.lease(&stale).await?;
                 let detail = "Its sandbox has been lent to somebody else since the backup that this record comes from."
                     .to_owned();
-                self.record(EventKind::Failed, crate::work::About::Lease(&lease), &detail).await?;
+                self.record(EventKind::Failed, About::Lease(&lease), &detail).await?;
                 lease.stop = Some(Stop { reason: StopReason::Failed, at: self.now, detail });
                 lease.finish(self.now);
                 self.save(&lease).await?;

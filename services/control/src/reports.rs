@@ -11,7 +11,8 @@ use sandlot_store::EventFilter;
 use crate::{
     Actor, Control, Error, Result,
     actor::require,
-    leases::{page_size, parse_cursor},
+    leases::{cut_page, page_size, parse_cursor},
+    people::person_named,
 };
 
 impl Control {
@@ -29,16 +30,12 @@ impl Control {
         let filter = EventFilter {
             lease_id: lower(filter.lease_id),
             team: lower(filter.team),
-            actor: tidy(filter.actor)
-                .map(|name| name.parse::<sandlot_core::Email>().map_or(name, |email| email.to_string())),
+            actor: tidy(filter.actor).map(|name| person_named("actor", &name)).transpose()?,
             before: parse_cursor(cursor)?,
             ..filter
         };
-        let size = page_size(limit)? as usize;
-        let mut items = self.read().await?.events(&filter, size as u32 + 1).await?;
-        let next = (items.len() > size).then(|| items[size - 1].number.to_string());
-        items.truncate(size);
-        Ok(Page { items, next })
+        let size = page_size(limit)?;
+        Ok(cut_page(self.read().await?.events(&filter, size + 1).await?, size, |event| event.number))
     }
 
     /// Cost by month and team over the last `months`, this one included: all teams for an admin, else the actor's own.

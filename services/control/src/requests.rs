@@ -8,6 +8,7 @@ use sandlot_core::{
     view::{LeaseRequest, LeaseView},
 };
 use sandlot_store::LeaseFilter;
+use sha2::{Digest, Sha256};
 
 use crate::{
     Actor, Control, Error, Result,
@@ -17,6 +18,10 @@ use crate::{
 const MIN_HEARTBEAT: Span = Span::seconds(5);
 /// A bound on the queue, for teams that have set no limit of their own.
 const MAX_OPEN_PER_TEAM: u32 = 5_000;
+
+fn digest(request: &str) -> String {
+    hex::encode(Sha256::digest(request))
+}
 
 impl Control {
     /// Asks for a lease. It is given a sandbox in the same transaction if one is free.
@@ -181,7 +186,7 @@ impl Work<'_> {
             return Err(Error::invalid("Idempotency-Key", "give 1 to 200 characters"));
         }
         match self.db.earlier_request(&self.actor.name, key).await? {
-            Some((earlier, id)) if earlier == asked => Ok(Some(self.visible_lease(&id).await?)),
+            Some((earlier, id)) if earlier == digest(asked) => Ok(Some(self.visible_lease(&id).await?)),
             Some(_) => {
                 Err(Error::invalid("Idempotency-Key", "it was used for a different request; make a new one for each"))
             }
@@ -191,7 +196,7 @@ impl Work<'_> {
 
     pub(crate) async fn remember(&mut self, key: Option<&str>, asked: &str, lease: &Lease) -> Result<()> {
         if let Some(key) = key {
-            self.db.remember_request(&self.actor.name, key, asked, &lease.id).await?;
+            self.db.remember_request(&self.actor.name, key, &digest(asked), &lease.id).await?;
         }
         Ok(())
     }

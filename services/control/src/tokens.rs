@@ -6,6 +6,7 @@ use sandlot_core::{
     identity::{AdminRight, Caps, Token, TokenKind},
     new_id, plain_line,
 };
+use sandlot_store::Reader;
 use secrecy::SecretString;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
@@ -54,7 +55,7 @@ fn hash(secret: &str) -> String {
     hex::encode(Sha256::digest(secret.trim()))
 }
 
-fn token(kind: TokenKind, holder: &str, admin: AdminRight, now: Timestamp, lifetime: Span) -> Token {
+pub(crate) fn token(kind: TokenKind, holder: &str, admin: AdminRight, now: Timestamp, lifetime: Span) -> Token {
     let (label, teams, templates) = Default::default();
     Token {
         id: new_id(),
@@ -81,7 +82,7 @@ impl Control {
         };
         let token = db.token_by_hash(&hash(secret), self.now()).await?.filter(fits).ok_or(Error::Unauthenticated)?;
         let mut actor = self.actor(&mut db, &token.holder, via).await?;
-        actor.admin = token.admin == AdminRight::Granted || (token.admin == AdminRight::Inherited && actor.admin);
+        actor.admin = token.admin.holds(actor.admin);
         for teams in [&mut actor.teams, &mut actor.approves] {
             teams.retain(|team| token.teams.is_empty() || token.teams.contains(team));
         }
@@ -192,7 +193,9 @@ impl Control {
             format!("Revoked the token {} of {}.", token.id, token.holder),
         )
         .await?;
-        work.recheck_access(|lease| lease.origin.get("token") == Some(&token.id)).await?;
+        if token.kind == TokenKind::Agent {
+            work.recheck_access(|lease| lease.origin.get("token") == Some(&token.id)).await?;
+        }
         work.commit().await
     }
 
@@ -215,14 +218,24 @@ impl Control {
 
     /// Spends a login link, and starts a browser session.
     pub async fn redeem_login_link(&self, secret: &str) -> Result<NewToken> {
-        let mut work = self.begin(&Actor::reconciler()).await?;
-        let link = work.db.token_by_hash(&hash(secret), work.now).await?;
-        let link = link.filter(|link| link.kind == TokenKind::LoginLink).ok_or(Error::Unauthenticated)?;
-        work.actor = Actor::person(&link.holder, Via::Web);
-        work.db.delete_token(&link.id).await?;
+        let (mut work, link) = self.spend_login(&hash(secret)).await?;
         let session = work.start_session(&link.holder, link.admin, "Signed in with a login link.").await?;
         work.commit().await?;
         Ok(session)
+    }
+
+    /// Starts the transaction that spends a login link or code, as its holder.
+    pub(crate) async fn spend_login(&self, hash: &str) -> Result<(Work<'_>, Token)> {
+        let find = async |db: &mut Reader| -> Result<Token> {
+            let found = db.token_by_hash(hash, self.now()).await?;
+            found.filter(|token| token.kind == TokenKind::LoginLink).ok_or(Error::Unauthenticated)
+        };
+        // A guess must not cost a turn at writing.
+        let holder = find(&mut self.read().await?).await?.holder;
+        let mut work = self.begin(&Actor::named(&holder, Via::Web)).await?;
+        let token = find(&mut work.db).await?;
+        work.db.delete_token(&token.id).await?;
+        Ok((work, token))
     }
 
     /// Ends the session or token that the actor came with.

@@ -176,6 +176,8 @@ pub struct Sighting {
     pub key: Option<String>,
     /// The lease that its tags or labels name.
     pub lease: Option<String>,
+    /// When they say that it expires. `None` where it has been wiped since.
+    pub lent_until: Option<Timestamp>,
 }
 
 /// One line of `sandlot doctor`.

@@ -40,6 +40,12 @@ pub enum AdminRight {
     Granted,
 }
 
+impl AdminRight {
+    pub fn holds(self, holder_is_admin: bool) -> bool {
+        self == Self::Granted || (self == Self::Inherited && holder_is_admin)
+    }
+}
+
 /// Limits on one CI or agent identity.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, default)]

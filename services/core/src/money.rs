@@ -98,7 +98,9 @@ impl FromStr for Money {
         let grouped = (1..=3).contains(&groups[0].len())
             && !groups[0].starts_with('0')
             && groups[1..].iter().all(|group| group.len() == 3);
-        if !digits(fraction) || (groups.len() > 1 && !grouped) {
+        // Much of the world writes 1,200 as 1.200. No number is printed with such a zero.
+        let point_may_group = grouped && groups.len() == 1 && fraction.len() == 3 && fraction.ends_with('0');
+        if !digits(fraction) || (groups.len() > 1 && !grouped) || point_may_group {
             return Err(format!(
                 "{} is ambiguous; use a point before cents and commas only between thousands",
                 quoted(text)

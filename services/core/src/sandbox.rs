@@ -58,6 +58,8 @@ pub struct Sandbox {
     pub hold_marked: bool,
     /// Why an admin set it aside. It is not lent again until they release it.
     pub set_aside: Option<String>,
+    /// A lease that only the cloud's record shows, as after a restore from an older backup.
+    pub lost_lease: Option<LostLease>,
     /// It existed before it joined the pool.
     pub adopted: bool,
     /// Adopted, and not yet taken over in the cloud.
@@ -66,6 +68,12 @@ pub struct Sandbox {
     pub note: Option<String>,
     /// The cloud will not go on with it for now, so making more would be in vain.
     pub blocked: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct LostLease {
+    pub id: String,
+    pub expires_at: Timestamp,
 }
 
 /// Whose traces the cloud still shows in a sandbox.
@@ -93,6 +101,7 @@ impl Sandbox {
             hold: None,
             hold_marked: false,
             set_aside: None,
+            lost_lease: None,
             adopted: false,
             adopting: false,
             note: None,

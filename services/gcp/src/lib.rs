@@ -223,6 +223,7 @@ impl Cloud for GcpCloud {
         let in_use = self.own_projects().await?.into_iter().filter(|project| !record::is_deleted(project));
         let sightings = in_use.map(|mut project| Sighting {
             key: project.labels.remove(record::KEY_LABEL),
+            lent_until: project.labels.contains_key(record::LEASE_LABEL).then(jiff::Timestamp::now),
             lease: project.labels.remove(record::LEASE_LABEL),
             id: project.project_id,
         });

@@ -12,17 +12,21 @@ const MIGRATION_TRIES: u32 = 5;
 pub(crate) struct Dialect {
     settings: &'static str,
     pub begin_snapshot: &'static str,
+    /// Gives 1 where sandlot has made its tables.
+    has_tables: &'static str,
 }
 
 const SQLITE: Dialect = Dialect {
     settings: "PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL",
     begin_snapshot: "BEGIN",
+    has_tables: "SELECT COUNT(*) FROM sqlite_master WHERE name = 'write_lock'",
 };
 
 const POSTGRES: Dialect = Dialect {
     // A replica that hangs inside a transaction must not keep the others from writing.
     settings: "SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout = '10s'",
     begin_snapshot: "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = 0",
+    has_tables: "SELECT COUNT(to_regclass('write_lock'))",
 };
 
 fn dialect(address: &str) -> Result<&'static Dialect> {
@@ -69,13 +73,13 @@ impl Store {
 
     /// Opens `address` and changes nothing. `None` where sandlot has never run there.
     pub async fn peek(address: &str) -> Result<Option<Self>> {
-        dialect(address)?;
+        let dialect = dialect(address)?;
         if address.strip_prefix("sqlite://").is_some_and(|file| !std::path::Path::new(file).exists()) {
             return Ok(None);
         }
         AnyConnection::connect(address).await?.close().await?;
         let store = Self::connect(address)?;
-        let has_tables = store.read().await?.ping().await.is_ok();
+        let has_tables = store.read().await?.number(dialect.has_tables, Vec::new()).await? == Some(1);
         Ok(has_tables.then_some(store))
     }
 

@@ -34,8 +34,17 @@ impl Reader {
             .and("at >= ?", filter.from)
             .and("at < ?", filter.to)
             .and("number < ?", filter.before)
-            .between("SELECT record FROM events", "ORDER BY number DESC", limit);
+            .into_query("SELECT record FROM events", "ORDER BY number DESC", limit);
         self.records(sql, args).await
+    }
+
+    /// A lease's events, oldest first. Past `limit`, the earlier of its many visits are left out before anything else.
+    pub async fn timeline(&mut self, lease_id: &str, limit: u32) -> Result<Vec<Event>> {
+        let sql = "SELECT record FROM events WHERE lease_id = $1 ORDER BY kind = $2, number DESC LIMIT $3";
+        let args = args![lease_id, EventKind::AccessGiven.to_string(), i64::from(limit)];
+        let mut events: Vec<Event> = self.records(sql, args).await?;
+        events.sort_by_key(|event| event.number);
+        Ok(events)
     }
 
     pub async fn outbox_size(&mut self) -> Result<i64> {

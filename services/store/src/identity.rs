@@ -32,7 +32,7 @@ impl Reader {
         let (sql, args) = Conditions::default()
             .and("kind IN ('personal', 'agent') AND expires_at > ?", Some(now))
             .and("holder = ?", holder)
-            .between("SELECT record FROM tokens", "ORDER BY holder, expires_at", 10_000);
+            .into_query("SELECT record FROM tokens", "ORDER BY holder, expires_at", 10_000);
         self.records(sql, args).await
     }
 }

@@ -6,11 +6,8 @@ use sqlx::Row;
 
 use crate::{
     Reader, Result, Writer,
-    query::{Arg, Conditions, args, record},
+    query::{Arg, Conditions, OPEN, args, record},
 };
-
-/// `ended_at` of a lease that has not ended.
-const OPEN: i64 = i64::MAX;
 
 #[derive(Debug, Clone, Default)]
 pub struct LeaseFilter {
@@ -64,7 +61,7 @@ impl Reader {
                 .and("batch = ?", filter.batch.as_ref())
                 .and("batch <> ?", filter.booked.then_some(""))
                 .and("number < ?", filter.before)
-                .between("SELECT record, number FROM leases", "ORDER BY number DESC", limit);
+                .into_query("SELECT record, number FROM leases", "ORDER BY number DESC", limit);
             for row in self.rows(sql, args).await? {
                 rows.push((row.try_get::<i64, _>(1)?, row));
             }
@@ -140,7 +137,7 @@ impl Reader {
         self.time("SELECT MIN(wipe_at) FROM leases WHERE wipe_at > $1", args![after]).await
     }
 
-    /// What was asked under an idempotency key before, and the lease that it was about.
+    /// A digest of what was asked under an idempotency key before, and the lease that it was about.
     pub async fn earlier_request(&mut self, actor: &str, key: &str) -> Result<Option<(String, String)>> {
         let sql = "SELECT request, lease_id FROM idempotency_keys WHERE actor = $1 AND name = $2";
         self.rows(sql, args![actor, key]).await?.first().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).transpose()

@@ -7,6 +7,9 @@ use sqlx::{Any, Row, SqlSafeStr, SqlStr, any::AnyArguments, any::AnyRow, query::
 
 use crate::{Reader, Result, Writer};
 
+/// When a lease or sandbox that is still open ends.
+pub(crate) const OPEN: i64 = i64::MAX;
+
 #[derive(Clone)]
 pub(crate) enum Arg {
     Text(Option<String>),
@@ -133,7 +136,12 @@ impl Conditions {
         self
     }
 
-    pub(crate) fn between(self, select: &'static str, order: &'static str, limit: u32) -> (impl SqlSafeStr, Vec<Arg>) {
+    pub(crate) fn into_query(
+        self,
+        select: &'static str,
+        order: &'static str,
+        limit: u32,
+    ) -> (impl SqlSafeStr, Vec<Arg>) {
         (sqlx::AssertSqlSafe(format!("{select} {} {order} LIMIT {limit}", self.clause)), self.args)
     }
 }

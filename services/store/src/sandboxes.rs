@@ -1,12 +1,15 @@
 use jiff::Timestamp;
 use sandlot_core::Sandbox;
 
-use crate::{Reader, Result, Writer, query::args};
+use crate::{
+    Reader, Result, Writer,
+    query::{OPEN, args},
+};
 
 impl Reader {
     /// The clouds in which there are sandboxes that are not closed.
     pub async fn clouds_in_use(&mut self) -> Result<Vec<String>> {
-        let rows = self.rows("SELECT DISTINCT cloud FROM sandboxes WHERE closed_at = $1", args![i64::MAX]).await?;
+        let rows = self.rows("SELECT DISTINCT cloud FROM sandboxes WHERE closed_at = $1", args![OPEN]).await?;
         rows.iter().map(|row| Ok(sqlx::Row::try_get(row, 0)?)).collect()
     }
 
@@ -18,13 +21,13 @@ impl Reader {
     /// Those that are not closed, oldest first.
     pub async fn sandboxes(&mut self, cloud: &str) -> Result<Vec<Sandbox>> {
         let sql = "SELECT record FROM sandboxes WHERE cloud = $1 AND closed_at = $2 ORDER BY created_at, sandbox_key";
-        self.records(sql, args![cloud, i64::MAX]).await
+        self.records(sql, args![cloud, OPEN]).await
     }
 
     /// The latest first.
     pub async fn closed_sandboxes(&mut self, cloud: &str, since: Timestamp, limit: u32) -> Result<Vec<Sandbox>> {
         let sql = "SELECT record FROM sandboxes WHERE cloud = $1 AND closed_at >= $2 AND closed_at < $3 ORDER BY closed_at DESC LIMIT $4";
-        self.records(sql, args![cloud, since, i64::MAX, i64::from(limit)]).await
+        self.records(sql, args![cloud, since, OPEN, i64::from(limit)]).await
     }
 }
 
@@ -40,7 +43,7 @@ impl Writer {
             sandbox.id.as_deref(),
             sandbox.lease.as_deref(),
             sandbox.created_at,
-            if closed { sandbox.since.as_millisecond() } else { i64::MAX },
+            if closed { sandbox.since.as_millisecond() } else { OPEN },
             serde_json::to_string(sandbox)?,
         ];
         self.run(sql, args).await.map(drop)

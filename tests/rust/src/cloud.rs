@@ -328,6 +328,16 @@ impl Cloud for FakeCloud {
         self.call("hold", site, |plot| plot.held = held).await
     }
 
+    async fn survey(&self) -> Result<Vec<Sighting>> {
+        let sighting = |(id, plot): (&String, &Plot)| Sighting {
+            id: id.clone(),
+            key: id.strip_prefix("plot-").map(Into::into),
+            lease: plot.tenant.clone(),
+            lent_until: plot.open_until,
+        };
+        Ok(self.ledger().plots.iter().filter(|(_, plot)| !plot.closed).map(sighting).collect())
+    }
+
     async fn close(&self, site: &Site) -> Result<Progress<()>> {
         self.promise(self.plot(&site.id).tenant.is_none(), site, "it was closed under a tenant");
         self.call("close", site, |plot| plot.closed = true).await?;

@@ -174,6 +174,15 @@ impl Worker {
         Ok(Some(next))
     }
 
+    /// Notes that the cloud has been made to agree with the lease as it was `seen`.
+    pub(super) async fn note_applied(&self, seen: &Lease) -> Result<()> {
+        let mut work = self.begin().await?;
+        let mut lease = work.lease(&seen.id).await?;
+        (lease.applied, lease.applied_at) = (seen.revision, Some(work.now));
+        work.save(&lease).await?;
+        work.commit().await
+    }
+
     /// Keeps the tenant out and machines stopped. Called each round, as some services restart by themselves.
     pub(super) async fn hold_shut(&self, tenancy: &Tenancy) -> Result<Next> {
         let Tenancy { cloud, site, loan } = tenancy;
@@ -183,6 +192,9 @@ impl Worker {
         let shut = if shuts { cloud.shut_out(site, loan).await } else { Ok(()) };
         if let Err(mismatch @ CloudError::Mismatch(_)) = shut {
             return Err(mismatch.into());
+        }
+        if shuts && shut.is_ok() {
+            self.note_applied(seen).await?;
         }
         self.last_look(tenancy).await?;
         // Machines cost money whether or not the door could be shut.
@@ -206,9 +218,6 @@ impl Worker {
             work.record(EventKind::Unstoppable, About::Lease(&lease), detail).await?;
         }
         lease.unstoppable = runs_on;
-        if shuts {
-            (lease.applied, lease.applied_at) = (lease.revision, Some(work.now));
-        }
         work.save(&lease).await?;
         work.commit().await?;
         Ok(self.after(self.control.settings().reconciler.round))

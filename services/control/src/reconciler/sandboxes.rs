@@ -1,8 +1,9 @@
 //! A sandbox between leases. While a lease holds it, the lease's job drives it instead.
 
 use sandlot_core::{
-    Cloud, EventKind, Sandbox, SandboxState, Span,
-    cloud::{self, CloudError, Progress},
+    Cloud, EventKind, Lease, LeaseState, Sandbox, SandboxState, Span,
+    cloud::{self, CloudError, Loan, Progress},
+    sandbox::LostLease,
 };
 
 use super::{
@@ -49,6 +50,10 @@ impl Worker {
         let settle = cloud.profile().reuse.map(|reuse| reuse.settle).unwrap_or_default();
         match sandbox.state {
             _ if sandbox.lease.is_some() => Ok(None),
+            // Woken when wipes resume.
+            SandboxState::Closing if wipe_blocker(&mut self.control.read().await?, &sandbox).await?.is_some() => {
+                Ok(None)
+            }
             SandboxState::Closing => {
                 let Some((mut work, mut current, ())) = self.when_done(&sandbox, cloud.close(&site).await).await?
                 else {
@@ -58,7 +63,7 @@ impl Worker {
                 work.record(EventKind::SandboxClosed, About::Sandbox(&current), "It is closed.").await?;
                 self.keep(work, &current).await
             }
-            SandboxState::Quarantined if sandbox.set_aside.is_some() => Ok(None),
+            SandboxState::Quarantined if sandbox.set_aside.is_some() => self.end_lost_lease(cloud, &sandbox).await,
             // Woken once it is.
             _ if !set_up => Ok(self.after(Span::minutes(1))),
             SandboxState::Creating => {
@@ -96,6 +101,26 @@ impl Worker {
             }
             _ => self.wipe_idle(cloud, &sandbox).await,
         }
+    }
+
+    /// Nobody can extend a lease that the database has lost, so its access and machines stop when the cloud's record
+    /// says. Its data waits for an admin.
+    async fn end_lost_lease(&self, cloud: &dyn Cloud, sandbox: &Sandbox) -> Result<Next> {
+        let settings = self.control.settings();
+        let terms = settings.templates.iter().find(|(_, template)| template.cloud == sandbox.cloud);
+        let (Some(LostLease { id, expires_at }), Some((template, terms))) = (sandbox.lost_lease.clone(), terms) else {
+            return Ok(None);
+        };
+        if self.now() < expires_at {
+            return Ok(Some(expires_at));
+        }
+        let lease = Lease { id, state: LeaseState::Grace, ..Lease::new("", template, terms, "", expires_at) };
+        let (site, loan) =
+            (self.site(sandbox), Loan { lease, expires_at, people: Default::default(), barred: Default::default() });
+        let shut = cloud.shut_out(&site, &loan).await;
+        cloud.stop(&site, &loan).await?;
+        shut?;
+        Ok(self.after(settings.reconciler.drift_check))
     }
 
     /// The second pass after a lease, or the wipe of a sandbox that was adopted or released.

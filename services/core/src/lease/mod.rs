@@ -306,10 +306,12 @@ impl Lease {
         self.state == LeaseState::Grace && self.wipe_at.is_some_and(|time| time <= now)
     }
 
-    /// When the lease's work will be wiped if nobody steps in. A batch is planned to end together, and does not count.
+    /// When the lease's work will be wiped if nobody steps in. A batch is planned to end together, and a wipe that is
+    /// held back is known to be late, so neither counts.
     pub fn unplanned_wipe_at(&self) -> Option<Timestamp> {
         let time = self.wipe_at.or(self.expires_at.map(|expiry| expiry + self.terms.grace()));
-        time.filter(|_| self.state.holds_work() && self.batch.is_none())
+        let held_back = self.state == LeaseState::Grace && self.note.is_some();
+        time.filter(|_| self.state.holds_work() && self.batch.is_none() && !held_back)
     }
 
     /// Closes the record, once its sandbox is clean or if it never had one.

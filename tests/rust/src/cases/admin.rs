@@ -106,3 +106,66 @@ async fn a_sandbox_that_is_not_what_the_record_says_is_set_aside() {
         assert_eq!(world.plot(&lease).things.len(), 1);
     }
 }
+
+#[tokio::test]
+async fn held_leases_do_not_set_off_the_brake() {
+    for world in worlds().await {
+        let leases = four_leases(&world, ["1m", "1m", "2h", "8h"]).await;
+        for held in &leases[..2] {
+            world.order(held, SandboxAction::Hold).await;
+        }
+        world.pass("1m").await;
+        world.pass("2h").await;
+        world.expect(&leases[2], Ended).await;
+    }
+}
+
+#[tokio::test]
+async fn a_pause_keeps_a_sandbox_from_being_closed() {
+    for world in worlds().await {
+        let (admin, id) = (Actor::operator(), world.cloud.ledger().plots.keys().next().unwrap().clone());
+        for paused in [true, false] {
+            world.control.pause_wipes(&admin, paused, "").await.unwrap();
+            if paused {
+                world.control.act_on_sandbox(&admin, &id, SandboxAction::Close, "").await.unwrap();
+            }
+            world.settle().await;
+            assert_eq!(world.cloud.plot(&id).closed, !paused);
+        }
+
+        // One that comes back unknown to the database, as when a restore's reply is lost, is not forgotten.
+        world.cloud.change(&id, |plot| plot.closed = false);
+        world.pass("2h").await;
+        assert_eq!(world.told(EventKind::Quarantined), ["root"]);
+    }
+}
+
+#[tokio::test]
+async fn a_lease_that_the_database_has_lost_ends_on_time_and_keeps_its_data() {
+    for world in worlds().await {
+        let (id, expiry) = (world.cloud.ledger().plots.keys().next().unwrap().clone(), world.now() + span("50m"));
+        world.cloud.change(&id, |plot| {
+            (plot.tenant, plot.open_until, plot.things) = (Some("lost".into()), Some(expiry), vec![Thing::default()]);
+        });
+        world.pass("49m").await;
+        assert!(world.cloud.plot(&id).open_until.is_some() && !world.cloud.plot(&id).things[0].stopped);
+        world.pass("1m").await;
+        assert!(world.cloud.plot(&id).open_until.is_none() && world.cloud.plot(&id).things[0].stopped);
+    }
+}
+
+#[tokio::test]
+async fn a_receipt_keeps_its_story_and_names_an_admin_who_read_the_data() {
+    for world in worlds().await {
+        let (root, lease) = (world.person("root").await, world.active("ada", request("kept", "1m", 5)).await);
+        world.control.credentials(&world.person("ada").await, &lease.id, false).await.unwrap();
+        world.pass("1m").await;
+        world.control.credentials(&root, &lease.id, true).await.unwrap();
+        let mut receipt = world.control.receipt(&root, &lease.id).await.unwrap();
+        assert_eq!(receipt.visitors, ["ada@example.com", "root@example.com"]);
+
+        let limit = receipt.timeline.len() as u32 - 1;
+        receipt.timeline.retain(|event| event.kind != EventKind::AccessGiven);
+        assert_eq!(world.store.read().await.unwrap().timeline(&lease.id, limit).await.unwrap(), receipt.timeline);
+    }
+}

@@ -96,3 +96,18 @@ async fn a_batch_is_made_and_approved_whole_or_not_at_all() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_guest_who_drops_out_does_not_call_off_the_batch() {
+    for world in worlds().await {
+        let (dee, control) = (world.person("dee").await, &world.control);
+        let never = BatchRequest { starts_at: Some(jiff::Timestamp::MAX), ..workshop(&world, "big", THREE) };
+        refused(control.book_batch(&dee, never, None).await, "90 days ahead");
+        let batch = control.book_batch(&dee, workshop(&world, "big", THREE), None).await.unwrap();
+        control.end(&world.person("gil").await, &batch.leases[0].id, Ending::default()).await.unwrap();
+        let heir = world.expect(&batch.leases[1], Pending).await;
+        control.decide(&world.person("eve").await, &heir.id, decision(&heir, true)).await.unwrap();
+        let states = control.batch(&dee, &batch.id).await.unwrap().leases.into_iter().map(|lease| lease.state);
+        assert_eq!(states.collect::<Vec<_>>(), [Cancelled, Queued, Queued]);
+    }
+}

@@ -16,7 +16,7 @@ fn money_is_read_as_people_type_it() {
     for typed in ["1200", " $1,200 ", "1,200.00", "1200$", "1 200 USD", "US$ 1200", "1\u{a0}200 Dollars"] {
         assert_eq!(typed.parse(), Ok(Money::dollars(1200)), "{typed}");
     }
-    let ambiguous = ["12,50", "1.200,50", "0,500", "1,2345"].map(|typed| (typed, "ambiguous"));
+    let ambiguous = ["12,50", "1.200,50", "$1.200", "0,500", "1,2345"].map(|typed| (typed, "ambiguous"));
     assert_refuses::<Money>(&ambiguous);
     assert_refuses::<Money>(&[
         ("-5", "negative"),
