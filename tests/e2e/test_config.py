@@ -33,6 +33,17 @@ def test_the_starter_is_sound_fits_the_schema_and_is_never_overwritten(tmp_path,
     assert sandlot(tmp_path, "token", "create", "ada@example.com").stderr == ""
 
 
+def test_no_account_is_made_under_a_placeholder_and_no_reaper_runs_on_a_new_database(tmp_path, starter):
+    assert 'account_email = "ada+{id}@example.com"' in starter.read_text()
+    reaped = sandlot(tmp_path, "reap", "--once")
+    assert reaped.returncode == 1 and "never run on this database" in reaped.stderr
+    sandlot(tmp_path, "token", "create", "ada@example.com")
+    assert (tmp_path / "sandlot.db").stat().st_mode & 0o777 == 0o600
+    starter.unlink()
+    sandlot(tmp_path, "init")
+    assert "aws.account_email" in sandlot(tmp_path, "config", "check").stderr
+
+
 def test_a_gcp_starter_is_checked_without_credentials(tmp_path):
     sandlot(tmp_path, "init", "--cloud", "gcp")
     # A file that is named, so that the SDK never looks for a metadata server.

@@ -80,7 +80,7 @@ impl Control {
         let own_teams =
             actor.teams.iter().filter(|own| team.as_ref().is_none_or(|team| team == *own)).cloned().collect();
         let filter = LeaseFilter {
-            teams: if actor.admin { team.map(|team| vec![team]) } else { Some(own_teams) },
+            teams: if actor.admin { team.clone().map(|team| vec![team]) } else { Some(own_teams) },
             guest: (!actor.admin && !actor.is_scoped() && query.team.as_deref().is_none_or(str::is_empty))
                 .then(|| actor.name.clone()),
             state: query.state,
@@ -95,6 +95,10 @@ impl Control {
         };
         let (mut db, size) = (self.read().await?, page_size(query.limit)?);
         let Page { items: found, next } = cut_page(db.leases(&filter, size + 1).await?, size, |(number, _)| *number);
+        // A team that has left the configuration keeps its history, so only an empty list can mean a slip.
+        if let Some(team) = team.filter(|_| found.is_empty()) {
+            self.team_named("team", &team)?;
+        }
         let items = self.views(&mut db, actor, found.into_iter().map(|(_, lease)| lease).collect()).await?;
         Ok(Page { items, next })
     }

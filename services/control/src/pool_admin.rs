@@ -25,6 +25,21 @@ pub struct Health {
     pub reconciled_at: Option<Timestamp>,
 }
 
+impl Health {
+    /// What needs an admin, a line each.
+    pub fn problems(&self) -> Vec<String> {
+        let stuck = self.stuck.iter().map(|lease| format!("lease {} is stuck: {}", lease.id, lease.status));
+        let sandboxes = self.clouds.iter().flat_map(|cloud| &cloud.sandboxes);
+        let unwiped = sandboxes
+            .filter(|one| one.state == SandboxState::Quarantined && one.lease.is_none() && one.set_aside.is_none())
+            .map(|one| format!("sandbox {} is stuck: {}", one.name(), one.note.as_deref().unwrap_or_default()));
+        let failing =
+            self.trouble.iter().map(|one| format!("the {} job for {} fails: {}", one.job, one.subject, one.error));
+        let paused = self.pause.iter().map(|pause| format!("wipes are paused: {}", pause.detail));
+        stuck.chain(unwiped).chain(failing).chain(paused).collect()
+    }
+}
+
 #[derive(Debug, Clone, Serialize, ToSchema)]
 pub struct CloudHealth {
     pub name: String,

@@ -185,7 +185,7 @@ impl Control {
         let allowed =
             |token: &Token| actor.admin || own == Some(id) || (token.holder == actor.name && !actor.is_scoped());
         let token = work.db.token(id, work.now).await?.filter(allowed);
-        let token = token.ok_or_else(|| Error::NotFound("You have no such token.".into()))?;
+        let token = token.ok_or_else(|| Error::NotFound("There is no such token that you can revoke.".into()))?;
         work.db.delete_token(&token.id).await?;
         work.record(
             EventKind::TokenRevoked,

@@ -10,7 +10,6 @@ use std::{
 use anyhow::Context;
 use clap::Args;
 use sandlot_core::{Clock, SystemClock};
-use sandlot_store::Store;
 use secrecy::ExposeSecret;
 
 use crate::{config::Config, wiring};
@@ -25,16 +24,14 @@ pub struct RestoreArgs {
 }
 
 pub async fn back_up(config: Config, file: &Path) -> anyhow::Result<ExitCode> {
-    let address = wiring::database_address(&config)?;
     anyhow::ensure!(!file.exists(), "{} exists already; choose another name", file.display());
-    Store::peek(address.expose_secret())
-        .await?
-        .context("sandlot has never run on this database, so there is nothing to back up")?;
+    // Not migrated, so that a backup made with a new release before an upgrade is one that the old can restore.
+    let store = wiring::existing_store(&config).await?;
     // It gets its name only once it is whole, and is readable only by its owner.
     let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let written = async {
         let mut out = BufWriter::new(tempfile::NamedTempFile::new_in(folder)?);
-        let rows = wiring::open_store(&config).await?.back_up(&mut out).await?;
+        let rows = store.back_up(&mut out).await?;
         let whole = out.into_inner()?;
         whole.as_file().sync_all()?;
         whole.persist_noclobber(file)?;

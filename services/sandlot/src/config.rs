@@ -134,7 +134,7 @@ impl Config {
                     "give a scheme and a host with no path, like https://sandlot.example.com",
                 ));
             }
-            Some(url) if url.scheme() == "http" && !sandlot_core::is_local(url.host_str().unwrap_or_default()) => {
+            Some(url) if !sandlot_core::is_private(url) => {
                 return Err(Invalid::new(
                     "public_url",
                     "sign-ins and cloud credentials would cross the network in the clear; give an https address",

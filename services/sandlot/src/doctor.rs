@@ -4,7 +4,7 @@ use std::{process::ExitCode, sync::Arc};
 
 use sandlot_control::Control;
 use sandlot_core::{
-    SystemClock,
+    Invalid, SystemClock,
     cloud::{Check, Verdict},
     one_line,
 };
@@ -104,7 +104,7 @@ async fn check_channels(config: &Config) -> Vec<Check> {
     });
     checks.push(match config.mail.as_ref().map(Mail::new) {
         None => Check::warn("mail", "none is sent", "add a [mail] table, unless Slack or a webhook tells people"),
-        Some(Err(invalid)) => Check::fail("mail", format!("{} is wrong", invalid.field), invalid.problem),
+        Some(Err(invalid)) => misconfigured("mail", invalid),
         Some(Ok(mail)) => match mail.check().await {
             Ok(()) => Check::pass("mail", "the server lets sandlot in"),
             Err(why) => Check::fail("mail", why, "check mail.server, mail.username and SANDLOT_MAIL_PASSWORD"),
@@ -112,12 +112,16 @@ async fn check_channels(config: &Config) -> Vec<Check> {
     });
     match config.slack.as_ref().map(sandlot_slack::Slack::new) {
         Some(Ok(slack)) => checks.push(slack.diagnose().await),
-        Some(Err(invalid)) => checks.push(Check::fail("Slack", format!("{} is wrong", invalid.field), invalid.problem)),
+        Some(Err(invalid)) => checks.push(misconfigured("Slack", invalid)),
         None => {}
     }
     checks.extend(config.webhooks.iter().map(|(name, webhook)| match Webhook::new(name, webhook) {
         Ok(_) => Check::pass(format!("webhook {name}"), "its address and secret are well formed; nothing was sent"),
-        Err(invalid) => Check::fail(format!("webhook {name}"), format!("{} is wrong", invalid.field), invalid.problem),
+        Err(invalid) => misconfigured(&format!("webhook {name}"), invalid),
     }));
     checks
+}
+
+fn misconfigured(subject: &str, invalid: Invalid) -> Check {
+    Check::fail(subject, format!("{} is wrong", invalid.field), invalid.problem)
 }

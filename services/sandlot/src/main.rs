@@ -88,7 +88,7 @@ fn main() -> ExitCode {
 }
 
 async fn run(cli: Cli) -> anyhow::Result<ExitCode> {
-    logging::start(if matches!(cli.command, Command::Serve | Command::Reap { .. }) { "info" } else { "warn" });
+    logging::start(if matches!(cli.command, Command::Serve | Command::Reap { .. }) { "info" } else { "warn" })?;
     let config = || Config::load(&cli.config);
     match cli.command {
         Command::Client(command) => Ok(command.execute().await),

@@ -74,7 +74,7 @@ pub async fn clouds(config: Config) -> anyhow::Result<impl Fn(&str) -> anyhow::R
             format!("{} has no template {name:?}; it has {}", config.file.display(), known.join(", "))
         })?;
         let cloud = clouds.iter().find(|cloud| cloud.profile().name == template.cloud);
-        cloud.cloned().with_context(|| format!("{} has no [{}] section", config.file.display(), template.cloud))
+        Ok(cloud.expect("a template's cloud is checked on loading").clone())
     })
 }
 

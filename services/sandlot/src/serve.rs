@@ -6,7 +6,6 @@ use anyhow::Context;
 use axum::serve::ListenerExt;
 use futures::future::OptionFuture;
 use sandlot_control::Actor;
-use sandlot_core::SandboxState;
 use sandlot_slack::App;
 use tokio::{
     net::TcpListener,
@@ -53,22 +52,10 @@ async fn bind(config: &Config, key: &str, address: SocketAddr) -> anyhow::Result
 
 /// One pass for a scheduler. It fails while anything needs an admin.
 pub async fn reap_once(config: Config) -> anyhow::Result<ExitCode> {
+    wiring::existing_store(&config).await?.close().await;
     let (control, _) = wiring::service(&config).await?;
     control.reconcile_until_idle(Duration::from_secs(5)).await?;
-    let health = control.health(&Actor::operator()).await?;
-    let stuck = health.stuck.iter().map(|lease| format!("lease {} is stuck: {}", lease.id, lease.status));
-    let sandboxes = health.clouds.iter().flat_map(|cloud| &cloud.sandboxes);
-    let unwiped = sandboxes.filter(|sandbox| {
-        sandbox.state == SandboxState::Quarantined && sandbox.lease.is_none() && sandbox.set_aside.is_none()
-    });
-    let unwiped = unwiped
-        .map(|sandbox| format!("sandbox {} is stuck: {}", sandbox.name(), sandbox.note.as_deref().unwrap_or_default()));
-    let failing = health
-        .trouble
-        .iter()
-        .map(|trouble| format!("the {} job for {} fails: {}", trouble.job, trouble.subject, trouble.error));
-    let paused = health.pause.iter().map(|pause| format!("wipes are paused: {}", pause.detail));
-    let problems: Vec<String> = stuck.chain(unwiped).chain(failing).chain(paused).collect();
+    let problems = control.health(&Actor::operator()).await?.problems();
     for problem in &problems {
         eprintln!("{}", sandlot_core::one_line(problem));
     }

@@ -1,4 +1,4 @@
-//! `sandlot init` and `sandlot config`.
+//! `sandlot init`, `sandlot config` and `sandlot slack`.
 
 use std::{io::Write, path::Path, process::ExitCode};
 
@@ -12,9 +12,9 @@ pub struct InitArgs {
     /// The clouds to lend from
     #[arg(long, value_delimiter = ',', default_value = "aws", ignore_case = true)]
     cloud: Vec<CloudName>,
-    /// The first admin, and member of the first team
-    #[arg(long, default_value = "you@example.com")]
-    email: sandlot_core::Email,
+    /// The first admin and member, whose mailbox also gets the AWS accounts' mail
+    #[arg(long)]
+    email: Option<sandlot_core::Email>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -57,8 +57,13 @@ pub fn slack(file: &Path, SlackCommand::Manifest { socket_mode }: SlackCommand) 
 pub fn init(file: &Path, args: InitArgs) -> anyhow::Result<ExitCode> {
     let clouds =
         [(CloudName::Aws, include_str!("starter/aws.toml")), (CloudName::Gcp, include_str!("starter/gcp.toml"))];
-    let mut text = include_str!("starter/common.toml").replace("you@example.com", args.email.as_str());
+    let mut text = include_str!("starter/common.toml").to_owned();
     text.extend(clouds.iter().filter(|(cloud, _)| args.cloud.contains(cloud)).map(|(_, tables)| *tables));
+    // Without an address it stays empty, and is refused: nobody could recover an account made under a placeholder.
+    if let Some(email) = args.email {
+        let root = format!("account_email = {:?}", email.as_str().replace('@', "+{id}@"));
+        text = text.replace("you@example.com", email.as_str()).replace(r#"account_email = """#, &root);
+    }
     anyhow::ensure!(!file.exists(), "{} exists already, and was left as it is", file.display());
     let written = std::fs::File::create_new(file).and_then(|mut new| new.write_all(text.as_bytes()));
     written.with_context(|| format!("{} could not be written", file.display()))?;

@@ -21,6 +21,17 @@ pub async fn open_store(config: &Config) -> anyhow::Result<Store> {
     store.with_context(|| format!("{}: database: it cannot be opened", config.file.display()))
 }
 
+/// The database as it is. A new one here would mean a wrong address, and hide that the real one goes untended.
+pub async fn existing_store(config: &Config) -> anyhow::Result<Store> {
+    let store = Store::peek(database_address(config)?.expose_secret()).await?;
+    store.with_context(|| {
+        format!(
+            "{}: database: sandlot has never run on this database; check it and SANDLOT_DATABASE",
+            config.file.display()
+        )
+    })
+}
+
 /// A throwaway database, for commands that build the clouds and must not touch the real one.
 pub struct Scratch {
     pub store: Store,

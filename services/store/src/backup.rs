@@ -15,21 +15,6 @@ use crate::{
     query::{Arg, args},
 };
 
-const TABLES: [&str; 12] = [
-    "leases",
-    "lease_words",
-    "idempotency_keys",
-    "sandboxes",
-    "jobs",
-    "notes",
-    "events",
-    "outbox",
-    "charges",
-    "team_charges",
-    "people",
-    "tokens",
-];
-
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Line {
@@ -40,6 +25,12 @@ enum Line {
 
 fn latest_schema() -> i64 {
     MIGRATIONS.iter().map(|migration| migration.version).max().unwrap_or(0)
+}
+
+/// The database may hold others' tables too.
+fn is_backed_up(table: &str) -> bool {
+    let made = format!("CREATE TABLE {table} ");
+    !["write_lock", "deliveries"].contains(&table) && MIGRATIONS.iter().any(|step| step.sql.as_str().contains(&made))
 }
 
 fn values(row: &AnyRow) -> Result<Map<String, Value>> {
@@ -58,10 +49,12 @@ impl Store {
             serde_json::to_writer(&mut *out, &line).map_err(std::io::Error::from)?;
             Ok(out.write_all(b"\n")?)
         };
+        let tables = self.tables().await?;
         let mut snapshot = Reader(Link::InTransaction(self.readers.begin_with(self.dialect.begin_snapshot).await?));
-        write(Line::SandlotBackup { schema: latest_schema() })?;
+        let schema = snapshot.number("SELECT MAX(version) FROM _sqlx_migrations", args![]).await?.unwrap_or(0);
+        write(Line::SandlotBackup { schema })?;
         let mut rows = 0;
-        for table in TABLES {
+        for table in tables.iter().filter(|table| is_backed_up(table)) {
             let mut stream = sqlx::query(AssertSqlSafe(format!("SELECT * FROM {table}"))).fetch(snapshot.connection());
             while let Some(row) = stream.try_next().await? {
                 write(Line::Row { table: table.into(), values: values(&row)? })?;

@@ -1,8 +1,8 @@
 //! Opening a database: the one place where SQLite and PostgreSQL differ.
 
-use std::time::Duration;
+use std::{fs::OpenOptions, os::unix::fs::OpenOptionsExt, path::PathBuf, time::Duration};
 
-use sqlx::{AnyConnection, Connection, any::AnyPoolOptions, migrate::Migrator};
+use sqlx::{AnyConnection, Connection, Row, any::AnyPoolOptions, migrate::Migrator, sqlite::SqliteConnectOptions};
 
 use crate::{Result, Store, StoreError};
 
@@ -12,21 +12,20 @@ const MIGRATION_TRIES: u32 = 5;
 pub(crate) struct Dialect {
     settings: &'static str,
     pub begin_snapshot: &'static str,
-    /// Gives 1 where sandlot has made its tables.
-    has_tables: &'static str,
+    list_tables: &'static str,
 }
 
 const SQLITE: Dialect = Dialect {
     settings: "PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL",
     begin_snapshot: "BEGIN",
-    has_tables: "SELECT COUNT(*) FROM sqlite_master WHERE name = 'write_lock'",
+    list_tables: "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'",
 };
 
 const POSTGRES: Dialect = Dialect {
     // A replica that hangs inside a transaction must not keep the others from writing.
     settings: "SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout = '10s'",
     begin_snapshot: "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = 0",
-    has_tables: "SELECT COUNT(to_regclass('write_lock'))",
+    list_tables: "SELECT CAST(tablename AS TEXT) FROM pg_tables WHERE schemaname = current_schema()",
 };
 
 fn dialect(address: &str) -> Result<&'static Dialect> {
@@ -38,20 +37,24 @@ fn dialect(address: &str) -> Result<&'static Dialect> {
     }
 }
 
+fn sqlite_file(address: &str) -> Result<Option<PathBuf>> {
+    let options = address.starts_with("sqlite:").then(|| address.parse::<SqliteConnectOptions>()).transpose()?;
+    Ok(options.map(|options| options.get_filename().into()))
+}
+
 /// Creates an SQLite file if there is none, and brings the tables up to `version`, or to the latest.
 pub(crate) async fn migrate(address: &str, version: Option<i64>) -> Result<()> {
     let settings = dialect(address)?.settings;
-    let address = if address.starts_with("sqlite:") && !address.contains('?') {
-        format!("{address}?mode=rwc")
-    } else {
-        address.into()
-    };
+    if let Some(file) = sqlite_file(address)?.filter(|file| !file.exists()) {
+        // It holds names and the audit log. SQLite gives its side files the same mode.
+        OpenOptions::new().create(true).append(true).mode(0o600).open(file)?;
+    }
     // SQLite has no lock for migrations, so the loser of a race between two first starts tries again.
     let mut tries = 1;
     loop {
         // A connection of its own reports why a server cannot be reached, where a pool would only time out.
         let migrated = async {
-            let mut connection = AnyConnection::connect(&address).await?;
+            let mut connection = AnyConnection::connect(address).await?;
             sqlx::raw_sql(settings).execute(&mut connection).await?;
             MIGRATIONS.run_direct(version, &mut connection, false).await?;
             Ok(connection.close().await?)
@@ -73,14 +76,18 @@ impl Store {
 
     /// Opens `address` and changes nothing. `None` where sandlot has never run there.
     pub async fn peek(address: &str) -> Result<Option<Self>> {
-        let dialect = dialect(address)?;
-        if address.strip_prefix("sqlite://").is_some_and(|file| !std::path::Path::new(file).exists()) {
+        dialect(address)?;
+        if sqlite_file(address)?.is_some_and(|file| !file.exists()) {
             return Ok(None);
         }
         AnyConnection::connect(address).await?.close().await?;
         let store = Self::connect(address)?;
-        let has_tables = store.read().await?.number(dialect.has_tables, Vec::new()).await? == Some(1);
-        Ok(has_tables.then_some(store))
+        Ok(store.tables().await?.iter().any(|table| table == "write_lock").then_some(store))
+    }
+
+    pub(crate) async fn tables(&self) -> Result<Vec<String>> {
+        let rows = self.read().await?.rows(self.dialect.list_tables, Vec::new()).await?;
+        rows.iter().map(|row| Ok(row.try_get(0)?)).collect()
     }
 
     pub(crate) fn connect(address: &str) -> Result<Self> {

@@ -106,7 +106,9 @@ impl Work<'_> {
             Some(BudgetStep::Warned(percent)) => {
                 let at_the_limit = match lease.hard_limit() == Some(lease.budget) {
                     true => "the lease ends and everything in it is deleted",
-                    false => "you are shut out and machines are stopped, which loses what is on their local disks",
+                    false => {
+                        "you are shut out, machines are stopped and running jobs are ended, which loses what is in their memory and on their local disks"
+                    }
                 };
                 let (spent, budget) = (lease.spend.enforced(), lease.budget);
                 (
