@@ -9,18 +9,24 @@ from .call import Call, Refusal
 
 READS, WRITES = (100, 20.0), (50, 5.0)
 SERVICES = {"route53": (5, 5.0), "s3": (3500, 3500.0)}  # each is one bucket for all calls of the service
-CALLS = {
-    "ec2:DeleteNatGateway": (10, 1.0),
-    "ec2:DeleteVpcEndpoints": (4, 0.3),
-    "organizations:CreateAccount": (3, 0.1),
-    "organizations:CloseAccount": (1, 0.05),
-    "organizations:DescribeCreateAccountStatus": (2, 2.0),
-    "organizations:TagResource": (6, 4.0),
-    "organizations:ListParents": (8, 5.0),
-    **{
-        f"organizations:{operation}": (3, 2.0)
-        for operation in ("MoveAccount", "CreatePolicy", "UpdatePolicy", "DeletePolicy", "AttachPolicy", "DetachPolicy")
-    },
+ORGANIZATIONS = {
+    (1, 0.05): "CloseAccount",
+    (3, 0.1): "CreateAccount",
+    (1, 1.0): "EnablePolicyType",
+    (2, 1.0): "CreateOrganizationalUnit DescribeOrganization ListRoots",
+    (2, 2.0): "DescribeCreateAccountStatus DescribePolicy",
+    (3, 2.0): "AttachPolicy CreatePolicy DeletePolicy DetachPolicy MoveAccount UpdatePolicy",
+    (6, 4.0): "TagResource UntagResource",
+    (8, 5.0): "ListAccountsForParent ListCreateAccountStatus ListOrganizationalUnitsForParent ListParents "
+    "ListPolicies ListPoliciesForTarget",
+    (12, 8.0): "ListAccounts",
+    (15, 10.0): "ListTagsForResource",
+    (30, 20.0): "DescribeAccount",
+}
+CALLS = {"ec2:DeleteNatGateway": (10, 1.0), "ec2:DeleteVpcEndpoints": (4, 0.3)} | {
+    f"organizations:{operation}": limit
+    for limit, operations in ORGANIZATIONS.items()
+    for operation in operations.split()
 }
 ERRORS = {
     "ec2": ("RequestLimitExceeded", 503),
