@@ -26,6 +26,7 @@ from harness.sandboxes import (
 
 pytestmark = pytest.mark.one_database
 
+EVERYTHING = "arn:aws:iam::aws:policy/AdministratorAccess"
 CONFIG = """
 budget_emails = ["finance@example.com"]
 trusted_roles = ["audit-*"]
@@ -108,34 +109,53 @@ def test_drift_is_repaired_and_audited(server, admin, lease):
         return api.describe_policy(PolicyId=policy)["Policy"]["Content"]
 
     assert not audited(admin, "drift_repaired")
-    organization.attach_scp(
-        unit["template-quick"], messes.policy({"Effect": "Deny", "Action": "iot:*", "Resource": "*"})
-    )
+    ours, no_iot = own_policies("template-quick"), messes.policy({"Effect": "Deny", "Action": "iot:*", "Resource": "*"})
+    for _ in range(9 - len(ours)):
+        organization.attach_scp(unit["template-quick"], no_iot)
     attached, edited = own_policies("template-quick"), own_policies("parked")[0]
-    ours = [one for one in attached if 'iot:*", "Resource' not in text(one)]
     original = text(edited)
-    api.update_policy(PolicyId=edited, Content=messes.policy({"Effect": "Deny", "Action": "iot:*", "Resource": "*"}))
+    api.update_policy(PolicyId=edited, Content=no_iot)
+    # The OU is full, so the policy that no longer belongs has to go before the missing one can come back.
+    name = api.describe_policy(PolicyId=ours[0])["Policy"]["PolicySummary"]["Name"]
+    stale = api.create_policy(Name=f"{name}0", Description="", Type="SERVICE_CONTROL_POLICY", Content=no_iot)
     api.detach_policy(PolicyId=ours[0], TargetId=unit["template-quick"])
+    api.attach_policy(PolicyId=stale["Policy"]["PolicySummary"]["Id"], TargetId=unit["template-quick"])
     api.delete_organizational_unit(OrganizationalUnitId=unit["intake"])
     move(organization, id, organization.root)
     organization("budgets").delete_budget(AccountId=organization.management.id, BudgetName=f"sandlot-{lease['id']}")
 
     admin.json("POST", "/api/v1/admin/check")
-    until("five repairs are audited", 60, lambda: len(audited(admin, "drift_repaired")) == 5)
+    until("six repairs are audited", 60, lambda: len(audited(admin, "drift_repaired")) == 6)
     assert text(edited) == original
-    assert own_policies("template-quick") == attached, "the organization's own policy stays"
+    assert own_policies("template-quick") == attached, "the organization's own policies stay"
     assert "intake" in units(organization)
     assert place(organization, id) == "template-quick"
     assert budget(organization, lease)
 
 
-def test_a_leaver_loses_live_sessions_and_nobody_else_does(server, ada, lease):
+def admin_role(server, keys, name, trusted):
+    """Makes a role as the tenant, and gives a session that is chained from the tenant's."""
+    iam, sts = (server.organization.cloud.client(service, keys) for service in ("iam", "sts"))
+    trust = messes.policy({"Effect": "Allow", "Principal": trusted, "Action": "sts:AssumeRole"})
+    session = {"RoleArn": iam.create_role(RoleName=name, AssumeRolePolicyDocument=trust)["Role"]["Arn"]}
+    session["RoleSessionName"] = "cdk"
+    iam.attach_role_policy(RoleName=name, PolicyArn=EVERYTHING)
+    until("the new role works", 60, lambda: not error_of(sts.assume_role, **session))
+    return sts.assume_role(**session)["Credentials"]
+
+
+def test_a_leaver_loses_live_and_chained_sessions_and_the_team_works_on(server, ada, lease):
     staying, leaving = ada.act(lease, "credentials"), server.api("cy@example.com").act(lease, "credentials")
-    assert works(server, leaving)
+    chained = admin_role(server, leaving, "deploy", {"AWS": lease["sandbox_id"]})
+    account = server.account(lease)
+    service_role = messes.role(account)["RoleName"]
+    assert works(server, leaving) and works(server, chained)
     server.configure('teams.payments.members = ["ada@example.com"]')
     server.restart()
-    until("the leaver's session is dead", 60, lambda: not works(server, leaving))
+    until("the leaver's sessions are dead", 60, lambda: not works(server, leaving) and not works(server, chained))
     assert works(server, staying)
+    until("it is recorded", 60, lambda: audited(server.api("root@example.com", admin=True), "barred"))
+    assert "sandlot-revoked" not in account("iam").list_role_policies(RoleName=service_role)["PolicyNames"]
 
 
 def test_an_account_that_is_not_provably_ours_is_left_alone(server, ada, admin, lease):
@@ -177,17 +197,17 @@ def test_access_ends_in_layers_and_the_wipe_borrows_the_tenants_roles(server, ad
     lease = ada.lease()
     organization, id, account = server.organization, lease["sandbox_id"], server.account(lease)
     keys = ada.act(lease, "credentials")
-    iam, everything = aws.client("iam", keys), "arn:aws:iam::aws:policy/AdministratorAccess"
+    iam = aws.client("iam", keys)
     iam.create_user(UserName="backdoor")
-    iam.attach_user_policy(UserName="backdoor", PolicyArn=everything)
+    iam.attach_user_policy(UserName="backdoor", PolicyArn=EVERYTHING)
     user = iam.create_access_key(UserName="backdoor")["AccessKey"]
     trust = {"Service": "lambda.amazonaws.com", "AWS": f"arn:aws:iam::{id}:root"}
     statement = {"Effect": "Allow", "Principal": trust, "Action": "sts:AssumeRole"}
-    role = iam.create_role(RoleName="deploy", AssumeRolePolicyDocument=messes.policy(statement))["Role"]["Arn"]
-    iam.attach_role_policy(RoleName="deploy", PolicyArn=everything)
-    sts = aws.client("sts", keys)
-    until("the new role works", 60, lambda: not error_of(sts.assume_role, RoleArn=role, RoleSessionName="cdk"))
-    chained = sts.assume_role(RoleArn=role, RoleSessionName="cdk")["Credentials"]
+    chained = admin_role(server, keys, "deploy", trust)
+    only_me = {"AWS": ada.show(lease, "receipt")["handover"]["identity"]}
+    lock = messes.policy({"Effect": "Allow", "Principal": only_me, "Action": "kms:*", "Resource": "*"})
+    key = aws.client("kms", keys).create_key(Policy=lock)["KeyMetadata"]["KeyId"]
+    account.must_go(key, "kms", "describe_key", "[KeyMetadata][?KeyState!='PendingDeletion'].KeyId", KeyId=key)
     account("iam").create_role(RoleName="audit-scanner", AssumeRolePolicyDocument=messes.policy(statement))
     account.must_stay("audit-scanner", "iam", "list_roles", "Roles[].RoleName")
     account.must_go("deploy", "iam", "list_roles", "Roles[].RoleName")
@@ -199,7 +219,9 @@ def test_access_ends_in_layers_and_the_wipe_borrows_the_tenants_roles(server, ad
     ways_in = (keys, user, chained)
     assert all(works(server, way) for way in ways_in)
 
-    ada.act(lease, "end")
+    with organization.fault("organizations:ListParents", error="denied"):
+        ada.act(lease, "end")
+        until("sessions end even while Organizations does not answer", 60, lambda: not works(server, keys))
     until("every way in is shut", 60, lambda: not any(works(server, way) for way in ways_in))
     assert (ada.show(lease)["state"], place(organization, id)) == ("grace", "parked")
     reading = ada.act(lease, "read-only-credentials")
@@ -219,6 +241,8 @@ def test_access_ends_in_layers_and_the_wipe_borrows_the_tenants_roles(server, ad
 
     assert not account.left()
     assert not account.lost()
+    unlocking = [call for call in account.calls("kms:PutKeyPolicy") if not call.error]
+    assert [call.principal.rpartition("/")[2] for call in unlocking] == ["sandlot-unlock"]
     borrowed = [call for call in account.calls(since=began) if call.principal.endswith(("/lambda", "/cloudformation"))]
     assert borrowed[-1].error == ""
     assert {call.principal.rpartition("/")[2] for call in borrowed if not call.error} == {"lambda", "cloudformation"}

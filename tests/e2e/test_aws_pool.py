@@ -20,6 +20,8 @@ from harness.sandboxes import (
     wait_for_sandbox,
     works,
 )
+from leftovers._default_vpc import default_vpc
+from leftovers._network import internet_gateway
 
 pytestmark = pytest.mark.one_database
 
@@ -96,18 +98,29 @@ def test_a_refused_creation_says_why_and_passes_once_mended(serve, aws):
     until("the account is made", 60, lambda: len(members(organization)) == 1)
 
 
-def test_a_blueprint_is_deployed_as_the_tenant_before_hand_over(server):
-    ada = server.api()
-    lease = ada.lease(template="backend")
-    account, outputs = server.account(lease), lease["outputs"]
+def test_an_agent_gets_its_blueprint_and_no_internet_gateway(server):
+    ada, organization = server.api(), server.organization
+    # moto's default VPC lacks the gateway that AWS's has, so it gets one before sandlot first looks.
+    with organization.fault("ec2:DescribeRegions", error="throttled"):
+        lease = ada.ask(template="backend")
+        account = organization.account(until("the account is made", 60, lambda: members(organization))[0]["Id"])
+        internet_gateway(account, default_vpc(account))
+
+    def attached():
+        gateways = account("ec2").describe_internet_gateways()["InternetGateways"]
+        return [attachment["VpcId"] for gateway in gateways for attachment in gateway["Attachments"]]
+
+    outputs = ada.wait(lease, "active")["outputs"]
+    assert attached() == []
     assert outputs["TableName"] in account("dynamodb").list_tables()["TableNames"]
     assert outputs["BucketName"] in [bucket["Name"] for bucket in account("s3").list_buckets()["Buckets"]]
     assert account("sqs").get_queue_url(QueueName=outputs["QueueUrl"].rpartition("/")[2])
     (created,) = account.calls("cloudformation:CreateStack")
     assert "/sandlot-tenant-" in created.principal
     assert "RoleARN" not in created.params
-    blocked = account.calls("ec2:ModifyVpcBlockPublicAccessOptions")
-    assert {call.params["InternetGatewayBlockMode"] for call in blocked} == {"block-bidirectional"}
+    ada.act(lease, "end")
+    ada.wait(lease, "ended")
+    assert attached() == [default_vpc(account)]
 
 
 def test_a_failed_blueprint_fails_the_lease_with_its_first_cause(server):
@@ -160,7 +173,10 @@ def test_an_account_is_adopted_only_from_intake_then_held_and_closed(server, adm
     assert [one["id"] for one in until("it is offered", 60, lambda: admin.get(intake).json())] == [offered.id]
     assert not admin.post(f"{intake}/{bystander.id}/preview").ok
 
-    preview = admin.json("POST", f"{intake}/{offered.id}/preview")
+    assert admin.json("POST", f"{intake}/{offered.id}/preview")["scanning"]
+    unseen = admin.post(f"{intake}/{offered.id}/adopt", json={"confirm": offered.id})
+    assert "finished preview" in unseen.json()["detail"]
+    preview = until("it is scanned", 120, lambda: admin.json("POST", f"{intake}/{offered.id}/preview")["inventory"])
     assert [resource["service"] for resource in preview["resources"]] == ["sqs"]
     assert offered.untouched()
     tag(organization, offered.id, "sandlot:installation", "another")
@@ -226,9 +242,11 @@ def test_the_shipped_role_suffices_and_the_doctor_names_what_it_lacks(serve, aws
     organization.configure(root_access=True, max_accounts=30)
     server.start()
     server.api().wait_for_pool()
-    with organization.fault("sqs:ListQueues", error="denied"):
+    endless = organization.fault("organizations:ListAccounts", reply={"NextToken": "again"})
+    with endless, organization.fault("sqs:ListQueues", error="denied"):
         checks = doctor(granted)
-    assert troubles(checks) == {"listings": "fail"}
+    assert troubles(checks) == {"listings": "fail", "account quota": "warn"}
+    assert "same page token" in checks["account quota"]["detail"]
     assert "sqs queue" in checks["listings"]["detail"]
     assert works(server, server.api().act(server.api().lease(), "credentials"))
     assert "/sandlot/" in organization.calls("organizations:MoveAccount")[-1].principal

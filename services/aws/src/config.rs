@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use itertools::Itertools;
 use sandlot_core::{Email, Invalid, Money, Span};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -91,17 +90,12 @@ impl Config {
         self.account_email.replace("{id}", key)
     }
 
-    /// Tidies what people type, and refuses what AWS would refuse later.
+    /// Tidies what people type, and refuses what AWS would refuse later. The guardrails check the keys that shape them.
     pub(crate) fn checked(mut self) -> Result<Self, Invalid> {
         self.account_email = self.account_email.trim().to_ascii_lowercase();
-        for name in self.regions.iter_mut().chain(&mut self.disabled_services) {
-            *name = name.trim().to_ascii_lowercase();
-        }
-        let exact = self.trusted_roles.iter_mut().chain(&mut self.keep);
-        for text in exact.chain(&mut self.role_arn).chain(&mut self.parent_ou) {
+        for text in self.role_arn.iter_mut().chain(&mut self.parent_ou) {
             *text = text.trim().into();
         }
-        self.regions = self.regions.into_iter().unique().collect();
         self.check().map_err(|mistake| mistake.under("aws"))?;
         Ok(self)
     }
@@ -119,12 +113,6 @@ impl Config {
         if email.len() > 64 {
             return refuse("account_email", "AWS takes 64 characters at most, and {id} stands for 10; shorten it");
         }
-        if self.regions.is_empty() {
-            return refuse("regions", "name at least one, such as \"us-east-1\"");
-        }
-        if let Some(region) = self.regions.iter().find(|region| !is_region(region)) {
-            return refuse("regions", &format!("{region:?} is not a commercial region; write one like \"us-east-1\""));
-        }
         if self.max_accounts == 0 {
             return refuse("max_accounts", "allow at least one account");
         }
@@ -140,13 +128,6 @@ impl Config {
         if self.parent_ou.as_ref().is_some_and(|id| !id.starts_with("ou-")) {
             return refuse("parent_ou", "write an OU's id, like ou-ab12-cdef3456, or leave the key out for the root");
         }
-        if let Some(pattern) = self.keep.iter().find(|pattern| !is_arn_pattern(pattern)) {
-            let example = "arn:aws:s3:::acme-logs-*";
-            return refuse(
-                "keep",
-                &format!("{pattern:?} does not name a service's resources; write one like {example}"),
-            );
-        }
         if self.billing_interval == Span::ZERO {
             return refuse("billing_interval", "each reading costs a cent; give a time such as \"6h\"");
         }
@@ -160,20 +141,9 @@ impl Config {
     }
 }
 
-fn is_region(name: &str) -> bool {
-    let letters = |word: &str| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_lowercase());
-    matches!(name.split('-').collect::<Vec<_>>()[..], [area, side, number]
-        if area.len() == 2 && area != "cn" && letters(area) && letters(side) && number.parse::<u8>().is_ok())
-}
-
 fn is_role_arn(arn: &str) -> bool {
     let parts = arn.strip_prefix("arn:aws:iam::").and_then(|rest| rest.split_once(":role/"));
     parts.is_some_and(|(account, name)| account.len() == 12 && account.parse::<u64>().is_ok() && !name.is_empty())
-}
-
-fn is_arn_pattern(pattern: &str) -> bool {
-    matches!(pattern.splitn(6, ':').collect::<Vec<_>>()[..], ["arn", _, service, _, _, resource]
-        if !service.is_empty() && !service.contains('*') && resource.contains(char::is_alphanumeric))
 }
 
 #[cfg(test)]
@@ -194,22 +164,12 @@ mod tests {
             ("account_email", json!("aws@example.com")),
             ("account_email", json!("a&b+{id}@example.com")),
             ("account_email", json!(format!("{}{{id}}@example.com", "a".repeat(43)))),
-            ("regions", json!([])),
-            ("regions", json!(["us-east-1a"])),
-            ("regions", json!(["us-gov-west-1"])),
             ("pool_size", json!(11)),
             ("max_per_team", json!(0)),
             ("role_arn", json!("sandlot")),
             ("parent_ou", json!("Sandboxes")),
-            ("keep", json!(["arn:aws:s3:::*"])),
         ] {
             assert_eq!(with(key, value).unwrap_err().field, format!("aws.{key}"));
         }
-    }
-
-    #[test]
-    fn regions_are_read_as_people_type_them() {
-        let config = with("regions", json!([" EU-West-1", "us-east-1", "eu-west-1"])).unwrap();
-        assert_eq!(config.regions, ["eu-west-1", "us-east-1"]);
     }
 }

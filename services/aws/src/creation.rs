@@ -87,7 +87,7 @@ impl AwsCloud {
             site.notes.put(CREATION, &Attempt { sent_at, request: None }).await?;
             Ok::<_, CloudError>((sent_at, request.send().await))
         };
-        let error = match self.organizations.alone(send).await? {
+        let error = match self.organizations.once(send).await? {
             (sent_at, Ok(reply)) => {
                 let status = given(reply.create_account_status, "the request's status")?;
                 site.notes.put(CREATION, &Attempt { sent_at, request: status.id.clone() }).await?;

@@ -6,50 +6,90 @@
 use aws_sdk_iam::{Client, types::StatusType};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use sandlot_core::cloud::{Result, Site};
+use sandlot_core::{
+    Span,
+    cloud::{CloudError, Result, Site},
+};
 use sandlot_guardrails::sessions;
-use sandlot_nuke::{Resource, Scope};
+use sandlot_nuke::{Report, Resource, Scope};
 use serde_json::{Value, json};
 
 use crate::{
     AwsCloud,
     failure::{During, Failure, Unless, from_cleaner},
+    organizations::still_held,
     roles::{REVOKED, delete_policy, inline_policies, put_policy, read_document, set_trust},
 };
 
 /// Services whose job is to hand a role's credentials to somebody outside.
-const BROKERS: [&str; 2] = ["rolesanywhere.amazonaws.com", "credentials.iot.amazonaws.com"];
+const BROKERS: [&str; 4] =
+    ["credentials.iot.amazonaws.com", "pods.eks.amazonaws.com", "rolesanywhere.amazonaws.com", "ssm.amazonaws.com"];
 const AT_ONCE: usize = 4;
+/// AWS's own revocation reaches this far ahead, for sessions that are renewed while it spreads.
+const SPREADING: Span = Span::seconds(30);
+
+pub struct Disarmed {
+    /// Nothing resisted, so the account may go to `cleaning`.
+    pub wholly: bool,
+    /// There is a role that a service may need.
+    pub serves_aws: bool,
+}
 
 impl AwsCloud {
-    /// Says whether the account should go to `cleaning`: it has roles that a service may need, and all are disarmed.
-    pub(crate) async fn disarm(&self, site: &Site) -> Result<bool> {
-        // The cleaner knows which identities are the organization's.
-        let scope = Scope { services: Some(vec!["iam".into()]), ..self.scope(site).await? };
-        let listed = sandlot_nuke::scan(&self.cleaner(site).await, &scope).await.map_err(from_cleaner)?;
-        let iam = self.iam(site).await;
+    pub(crate) async fn disarm(&self, site: &Site) -> Result<Disarmed> {
+        let (listed, iam) = (self.tenants_identities(site).await?, self.iam(site).await);
         let each = listed.found.into_iter().map(|item| disarm_one(iam.clone(), item));
-        let (mut needed, mut safe) = (false, listed.unknown.is_empty());
+        let mut disarmed = Disarmed { wholly: listed.unknown.is_empty(), serves_aws: false };
         for outcome in stream::iter(each.collect::<Vec<_>>()).buffer_unordered(AT_ONCE).collect::<Vec<_>>().await {
             match outcome.unless("NoSuchEntity") {
-                Ok(serves) => needed |= serves == Some(true),
+                Ok(serves) => disarmed.serves_aws |= serves == Some(true),
                 Err(failure) if failure.is_transient() => return Err(failure.into()),
                 Err(failure) => {
                     tracing::warn!(account = site.id, %failure, "wiping while parked, as an identity resists");
-                    safe = false;
+                    disarmed.wholly = false;
                 }
             }
         }
-        Ok(needed && safe)
+        Ok(disarmed)
+    }
+
+    /// Revokes everyone's sessions in the tenant's roles that a person can assume, as nothing tells whose each is.
+    /// Names the roles where that cannot be done.
+    pub(crate) async fn end_chained_sessions(&self, site: &Site) -> Result<Vec<String>> {
+        let (listed, iam) = (self.tenants_identities(site).await?, self.iam(site).await);
+        if let Some(gap) = listed.unknown.iter().find(|gap| gap.kind == "role") {
+            return Err(CloudError::Transient(gap.to_string()));
+        }
+        let (revocation, mut resisting) = (sessions::revoke(Timestamp::now() + SPREADING), Vec::new());
+        for Resource { kind, id: name, .. } in &listed.found {
+            let revoked = async {
+                if kind == "role" && trust_of(&iam, name).await?.is_some_and(|trust| trusts_people(&trust)) {
+                    put_policy(&iam, name, REVOKED, &revocation).await?;
+                }
+                Ok::<_, Failure>(())
+            };
+            match revoked.await.unless("NoSuchEntity") {
+                Ok(_) => {}
+                Err(failure) if failure.is_transient() => return Err(failure.into()),
+                Err(failure) => resisting.push(format!("Could not end the sessions in the role {name}: {failure}")),
+            }
+        }
+        Ok(resisting)
+    }
+
+    /// The cleaner knows which identities are the organization's.
+    async fn tenants_identities(&self, site: &Site) -> Result<Report> {
+        let scope = Scope { services: Some(vec!["iam".into()]), ..self.scope(site).await? };
+        let listed = sandlot_nuke::scan(&self.cleaner(site).await, &scope).await.map_err(from_cleaner)?;
+        still_held(site).map(|()| listed)
     }
 }
 
 /// Says whether it is a role that a service can still assume.
 async fn disarm_one(iam: Client, item: Resource) -> Result<bool, Failure> {
-    let name = item.id.rsplit('/').next().unwrap_or_default();
     match item.kind.as_str() {
-        "role" => disarm_role(&iam, name).await,
-        "user" => disable_keys(&iam, name).await.map(|()| false),
+        "role" => disarm_role(&iam, &item.id).await,
+        "user" => disable_keys(&iam, &item.id).await.map(|()| false),
         _ => Ok(false),
     }
 }
@@ -64,10 +104,8 @@ async fn disable_keys(iam: &Client, user: &str) -> Result<(), Failure> {
 }
 
 async fn disarm_role(iam: &Client, name: &str) -> Result<bool, Failure> {
-    let role = iam.get_role().role_name(name).send().await.during("iam:GetRole")?.role;
-    // No policy binds a service-linked role, and nobody else can assume or change one.
-    let Some(role) = role.filter(|role| !role.path.starts_with("/aws-service-role/")) else { return Ok(false) };
-    let services = trusted_services(&read_document(role.assume_role_policy_document().unwrap_or_default()));
+    let Some(trust) = trust_of(iam, name).await? else { return Ok(false) };
+    let services = trusted_services(&trust);
     let statement = match services.as_slice() {
         [] => json!({"Effect": "Deny", "Principal": {"AWS": "*"}, "Action": "sts:AssumeRole"}),
         _ => json!({
@@ -86,9 +124,24 @@ async fn disarm_role(iam: &Client, name: &str) -> Result<bool, Failure> {
     Ok(!services.is_empty())
 }
 
-fn trusted_services(trust: &Value) -> Vec<String> {
+/// `None` for a service-linked role: no policy binds one, and nobody else can assume or change it.
+async fn trust_of(iam: &Client, name: &str) -> Result<Option<Value>, Failure> {
+    let role = iam.get_role().role_name(name).send().await.during("iam:GetRole")?.role;
+    let role = role.filter(|role| !role.path.starts_with("/aws-service-role/"));
+    Ok(role.map(|role| read_document(role.assume_role_policy_document().unwrap_or_default())))
+}
+
+fn trusted(trust: &Value) -> impl Iterator<Item = &Value> {
     let allowing = one_or_many(&trust["Statement"]).iter().filter(|statement| statement["Effect"] == "Allow");
-    let services = allowing.flat_map(|statement| one_or_many(&statement["Principal"]["Service"]));
+    allowing.map(|statement| &statement["Principal"])
+}
+
+fn trusts_people(trust: &Value) -> bool {
+    trusted(trust).any(|principal| principal == "*" || principal.get("AWS").is_some())
+}
+
+fn trusted_services(trust: &Value) -> Vec<String> {
+    let services = trusted(trust).flat_map(|principal| one_or_many(&principal["Service"]));
     let names = services.filter_map(Value::as_str).filter(|service| !BROKERS.contains(service));
     names.map(String::from).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
 }
@@ -106,11 +159,13 @@ mod tests {
         let trust = json!({"Statement": [
             {"Effect": "Allow", "Principal": {"AWS": "*", "Service": "lambda.amazonaws.com"}},
             {"Effect": "Allow", "Principal": {"Service": ["batch.amazonaws.com", "rolesanywhere.amazonaws.com"]}},
+            {"Effect": "Allow", "Principal": {"Service": "ssm.amazonaws.com"}},
             {"Effect": "Allow", "Principal": "*"},
             {"Effect": "Deny", "Principal": {"Service": "ec2.amazonaws.com"}},
         ]});
         assert_eq!(trusted_services(&trust), ["batch.amazonaws.com", "lambda.amazonaws.com"]);
         let single = json!({"Statement": {"Effect": "Allow", "Principal": {"Service": "eks.amazonaws.com"}}});
         assert_eq!(trusted_services(&single), ["eks.amazonaws.com"]);
+        assert!(trusts_people(&trust) && !trusts_people(&single));
     }
 }

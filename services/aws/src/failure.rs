@@ -41,6 +41,11 @@ impl Failure {
         }
     }
 
+    /// A listing that cannot be read to its end.
+    pub fn endless(action: &'static str) -> Self {
+        Self { action, code: String::new(), message: "AWS gave the same page token twice".into(), status: None }
+    }
+
     /// Codes are matched by their start, as services differ on the `Exception` at the end.
     pub fn is(&self, code: &str) -> bool {
         self.code.starts_with(code)

@@ -16,7 +16,7 @@ use serde_json::Value;
 
 use crate::{
     AwsCloud, digest,
-    failure::{During, Unless, given},
+    failure::{During, Failure, Unless, given},
     organizations::{listing, patiently, tag_list},
 };
 
@@ -243,8 +243,8 @@ impl AwsCloud {
         named.filter(|(name, _)| name.starts_with(&prefix)).collect()
     }
 
-    /// Attaches what is wanted before it detaches the rest, so that the OU is never open. Policies that others have
-    /// attached stay.
+    /// Attaches what is wanted before it detaches the rest, unless the OU has no room for both. Policies that others
+    /// have attached stay.
     async fn enforce(
         &self,
         unit: &str,
@@ -265,7 +265,7 @@ impl AwsCloud {
             self.attach(FULL_ACCESS, target).await?;
             changes.push(format!("Attached FullAWSAccess to the OU {unit} again."));
         }
-        let mut attached = self.own(scps.iter().chain(&rcps));
+        let (mut attached, mut crowded_out) = (self.own(scps.iter().chain(&rcps)), Vec::new());
         for policy in wanted {
             let id = match all.get(&policy.name) {
                 Some(id) => {
@@ -277,7 +277,9 @@ impl AwsCloud {
                 None => self.make_policy(policy).await?,
             };
             if attached.remove(&policy.name).is_none() {
-                self.attach(&id, target).await?;
+                if self.attach(&id, target).await.unless("ConstraintViolation")?.is_none() {
+                    crowded_out.push(id);
+                }
                 changes.push(format!("Attached the policy {} to the OU {unit} again.", policy.name));
             }
         }
@@ -290,6 +292,9 @@ impl AwsCloud {
                 let deleted = organizations.write("organizations:DeletePolicy", delete).await;
                 deleted.unless("PolicyNotFound").unless("PolicyInUse")?;
             }
+        }
+        for id in crowded_out {
+            self.attach(&id, target).await?;
         }
         Ok(())
     }
@@ -322,7 +327,7 @@ impl AwsCloud {
         Ok(differs)
     }
 
-    async fn attach(&self, policy: &str, target: &str) -> Result<()> {
+    async fn attach(&self, policy: &str, target: &str) -> Result<(), Failure> {
         let attach = || self.organizations.client.attach_policy().policy_id(policy).target_id(target).send();
         self.organizations.write("organizations:AttachPolicy", attach).await.unless("DuplicatePolicyAttachment")?;
         Ok(())

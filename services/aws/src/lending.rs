@@ -1,18 +1,17 @@
 //! Letting a tenant in, and shutting them out.
 
-use futures::future::join_all;
 use jiff::Timestamp;
 use sandlot_core::{
-    Span, Tier,
+    Span,
     cloud::{CloudError, Loan, Progress, Repairs, Result, Site},
     report::Handover,
 };
 use sandlot_nuke::{Client, tags};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{
     AwsCloud,
-    failure::{During, Failure, from_call, from_cleaner, given},
+    failure::{During, Failure, from_cleaner, given},
     layout::{PARKED, unit_of},
     member::{BASELINE, REGIONS, SESSION_NAME},
     organizations::Urgency,
@@ -28,17 +27,17 @@ const PROPAGATION: Span = Span::minutes(10);
 
 impl AwsCloud {
     pub(crate) async fn let_in(&self, site: &Site, loan: &Loan) -> Result<Progress<Handover>> {
-        let mut record = self.held_by(site, Some(&loan.lease.id)).await?;
+        let mut record = self.owned(site, Urgency::Urgent).await?;
+        record.check_lease(site, Some(&loan.lease.id)).await?;
         record.check_past(site).await?;
         let policies = record.layout.unit(&unit_of(&loan.lease.template))?.policies.clone();
         let identity = role_arn(&site.id, &Roles::claim(site, &loan.lease.id).await?.tenant());
-        tokio::try_join!(self.open(site, &mut record, loan), self.block_internet(site, loan))?;
+        tokio::try_join!(self.open(site, &mut record, loan), self.remove_gateways(site, loan))?;
         let keys = match self.probe(site, &identity).await? {
             Progress::Done(keys) => keys,
             Progress::Pending { after, note } => return Ok(Progress::Pending { after, note }),
         };
-        let notes = site.notes.clone();
-        let tenant = Client::new(&self.sdk, &site.id, keys).fenced(move || notes.is_held());
+        let tenant = self.client_as(site, keys);
         self.confirm_blind_spots(site, &tenant).await?;
         Ok(match self.deploy(site, loan, tenant).await? {
             Progress::Done(outputs) => Progress::Done(Handover { identity, policies, outputs }),
@@ -47,7 +46,7 @@ impl AwsCloud {
     }
 
     pub(crate) async fn align(&self, site: &Site, loan: &Loan) -> Result<Repairs> {
-        let mut record = self.record(site).await?;
+        let mut record = self.record(site, Urgency::Routine).await?;
         self.check_marks(site, &record)?;
         if let Err(taken) = record.check_place() {
             // No guardrails bind the tenant there, and sandlot's own role may not reach that far.
@@ -64,6 +63,7 @@ impl AwsCloud {
         // Neither waits for the other: a billing outage must not keep a barred visitor in.
         let (budget, roles) =
             tokio::join!(self.open(site, &mut record, loan), self.keep_roles(site, &management, &loan.barred));
+        self.remove_gateways(site, loan).await?;
         Ok(moved.into_iter().chain(budget?).chain(roles?).chain(self.resume(site).await?.abandoned).collect())
     }
 
@@ -76,27 +76,6 @@ impl AwsCloud {
             self.place_in(site, record, &unit_of(&loan.lease.template), Urgency::Urgent).await
         });
         placed.and(drift)
-    }
-
-    /// The default VPC comes with an internet gateway, which no policy can take away. An agent is denied public
-    /// addresses in any case, so a refusal, as where the organization manages this setting, does not fail the lease.
-    /// The wipe puts the setting back.
-    async fn block_internet(&self, site: &Site, loan: &Loan) -> Result<()> {
-        if loan.lease.terms.tier != Tier::Agent {
-            return Ok(());
-        }
-        let cleaner = self.cleaner(site).await;
-        let block = self.regions_of(&loan.lease.template).iter().map(|region| {
-            let mode = json!({"InternetGatewayBlockMode": "block-bidirectional"});
-            cleaner.call("ec2", region, "ModifyVpcBlockPublicAccessOptions", mode)
-        });
-        for error in join_all(block).await.into_iter().filter_map(Result::err) {
-            if error.is_transient() {
-                return Err(from_call(error));
-            }
-            tracing::warn!(account = site.id, %error, "internet gateways could not be blocked");
-        }
-        Ok(())
     }
 
     /// A listing that the organization denies to the cleaner is excused only if it is denied to the tenant too.
@@ -143,7 +122,14 @@ impl AwsCloud {
 
     /// Access must end even where the records disagree, as far as that can be done without reaching outside.
     pub(crate) async fn park(&self, site: &Site, loan: &Loan) -> Result<()> {
-        let mut record = self.record(site).await?;
+        // Shutting out is repeated for as long as the lease is shut. Only the first time is anybody waiting.
+        let urgency = if loan.lease.applied == loan.lease.revision { Urgency::Routine } else { Urgency::Urgent };
+        let mut record = match self.record(site, urgency).await {
+            Ok(record) => record,
+            Err(mismatch @ CloudError::Mismatch(_)) => return Err(mismatch),
+            // Organizations does not answer, but IAM may. Their random names prove that the roles are sandlot's.
+            Err(outage) => return self.revoke(site, &loan.barred, false).await.and(Err(outage)),
+        };
         if record.place() != Place::Ours {
             self.check_marks(site, &record)?;
         }

@@ -10,6 +10,7 @@ mod disarming;
 mod doctor;
 mod failure;
 mod freezing;
+mod gateways;
 mod layout;
 mod lending;
 mod member;
@@ -21,6 +22,7 @@ mod quotas;
 mod reports;
 mod roles;
 mod sessions;
+mod unlocking;
 mod wiping;
 
 use std::{
@@ -80,7 +82,7 @@ pub struct AwsCloud {
 impl AwsCloud {
     /// Checks the configuration and the templates, and makes no call to AWS.
     pub async fn new(config: Config, context: Context) -> Result<Self, Invalid> {
-        let config = config.checked()?;
+        let mut config = config.checked()?;
         let settings = Settings {
             regions: config.regions.clone(),
             trusted_roles: config.trusted_roles.clone(),
@@ -88,6 +90,7 @@ impl AwsCloud {
             keep: config.keep.clone(),
         };
         let generator = Generator::new(&settings).map_err(|mistake| mistake.under("aws"))?;
+        config.regions = generator.regions().to_vec();
         let mut policies = BTreeMap::new();
         for (name, template) in &context.templates {
             let checked = async {
@@ -122,7 +125,7 @@ impl AwsCloud {
                 billing_interval: config.billing_interval,
                 fingerprint: digest(&serde_json::json!(plan).to_string()),
             },
-            kept: [generator.trusted_role_arns(), &config.keep].concat(),
+            kept: generator.kept().to_vec(),
             organizations: Organizations::new(&sdk),
             sts: aws_sdk_sts::Client::new(&sdk),
             budgets: aws_sdk_budgets::Client::new(&sdk),
@@ -243,7 +246,7 @@ impl Cloud for AwsCloud {
         self.reopen(site, loan).await
     }
 
-    async fn wipe(&self, site: &Site, lease: Option<&Lease>, found: Tally) -> Result<WipeReport> {
+    async fn wipe(&self, site: &Site, lease: Option<&Lease>, found: &dyn Tally) -> Result<WipeReport> {
         self.empty(site, lease, found).await
     }
 

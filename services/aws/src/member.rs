@@ -59,6 +59,12 @@ impl AwsCloud {
         self.member(site).await.cleaner.fenced(move || notes.is_held())
     }
 
+    /// As [`Self::cleaner`], with somebody else's keys.
+    pub(crate) fn client_as(&self, site: &Site, session: impl ProvideCredentials + 'static) -> Client {
+        let notes = site.notes.clone();
+        Client::new(&self.sdk, &site.id, session).fenced(move || notes.is_held())
+    }
+
     pub(crate) async fn try_admin(&self, site: &Site) -> Result<(), Failure> {
         let request = self.sts.assume_role().role_arn(role_arn(&site.id, roles::ADMIN)).role_session_name(SESSION_NAME);
         request.send().await.during("sts:AssumeRole").map(drop)

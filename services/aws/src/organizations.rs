@@ -20,19 +20,20 @@ use crate::failure::{During, Failure, Unless, given, unbuilt};
 
 /// Every item of a listing. A page may be empty and still carry a token.
 macro_rules! listing {
-    ($action:literal, $request:expr, $items:ident $(, $pace:expr)?) => {
+    ($action:literal, $request:expr, $items:ident $(, $turn:expr)?) => {
         async {
             let (mut items, mut token) = (Vec::new(), None);
             loop {
                 let request = $request.set_next_token(token.clone());
                 let send = || async {
-                    $($pace.turn().await;)?
+                    $($turn.await;)?
                     request.clone().send().await
                 };
                 let page = $crate::organizations::patiently($action, send).await?;
                 items.extend(page.$items.unwrap_or_default());
-                match page.next_token.filter(|next| !next.is_empty() && Some(next) != token.as_ref()) {
-                    None => break Ok::<_, $crate::failure::Failure>(items),
+                match page.next_token.filter(|next| !next.is_empty()) {
+                    None => break Ok(items),
+                    next if next == token => break Err($crate::failure::Failure::endless($action)),
                     next => token = next,
                 }
             }
@@ -56,16 +57,22 @@ where
 }
 
 /// A token bucket that serves callers in the order in which they came.
-struct Pace(Mutex<DefaultDirectRateLimiter>);
+struct Pace {
+    line: Mutex<DefaultDirectRateLimiter>,
+    /// Lets only one routine caller into the line, so that urgent ones pass all the others.
+    routine: Mutex<()>,
+}
 
 impl Pace {
     fn new(per_second: u32, burst: u32) -> Self {
         let [per_second, burst] = [per_second, burst].map(|count| NonZeroU32::new(count).unwrap_or(NonZeroU32::MIN));
-        Self(Mutex::new(RateLimiter::direct(Quota::per_second(per_second).allow_burst(burst))))
+        let bucket = RateLimiter::direct(Quota::per_second(per_second).allow_burst(burst));
+        Self { line: Mutex::new(bucket), routine: Mutex::default() }
     }
 
-    async fn turn(&self) {
-        self.0.lock().await.until_ready().await;
+    async fn turn(&self, urgency: Urgency) {
+        let _routine = if urgency == Urgency::Routine { Some(self.routine.lock().await) } else { None };
+        self.line.lock().await.until_ready().await;
     }
 }
 
@@ -80,8 +87,8 @@ pub struct Organizations {
     /// It makes no retries of its own, as a second CreateAccount is not a repeat of the first.
     pub client: Client,
     writing: Mutex<()>,
-    /// Lets only one routine move into the line for tokens, so that urgent ones pass all the others.
-    routine: Mutex<()>,
+    /// Lets only one creation or closure into the line for writing, as hundreds may be trying again.
+    unpaced: Mutex<()>,
     moves: Pace,
     taggings: Pace,
     untaggings: Pace,
@@ -94,7 +101,7 @@ impl Organizations {
         Self {
             client: Client::new(&sdk.to_builder().retry_config(RetryConfig::disabled()).build()),
             writing: Mutex::default(),
-            routine: Mutex::default(),
+            unpaced: Mutex::default(),
             moves: Pace::new(2, 3),
             taggings: Pace::new(4, 6),
             untaggings: Pace::new(4, 6),
@@ -104,9 +111,15 @@ impl Organizations {
     }
 
     /// Sends a write once no other is under way.
-    pub async fn alone<T>(&self, write: impl Future<Output = T>) -> T {
+    async fn alone<T>(&self, write: impl Future<Output = T>) -> T {
         let _writing = self.writing.lock().await;
         write.await
+    }
+
+    /// Sends a creation or a closure, with no repeat.
+    pub async fn once<T>(&self, write: impl Future<Output = T>) -> T {
+        let _unpaced = self.unpaced.lock().await;
+        self.alone(write).await
     }
 
     /// Makes a write that is safe to repeat.
@@ -124,21 +137,23 @@ impl Organizations {
         Ok(reply.await.unless("AccountNotFound")?.and_then(|reply| reply.account))
     }
 
-    pub async fn parent(&self, id: &str) -> Result<Option<String>, Failure> {
+    pub async fn parent(&self, id: &str, urgency: Urgency) -> Result<Option<String>, Failure> {
         let request = self.client.list_parents().child_id(id);
-        let parents = listing!("organizations:ListParents", request.clone(), parents, self.parent_listings).await?;
-        Ok(parents.into_iter().find_map(|parent| parent.id))
+        let parents =
+            listing!("organizations:ListParents", request.clone(), parents, self.parent_listings.turn(urgency));
+        Ok(parents.await?.into_iter().find_map(|parent| parent.id))
     }
 
-    pub async fn tags(&self, id: &str) -> Result<BTreeMap<String, String>, Failure> {
+    pub async fn tags(&self, id: &str, urgency: Urgency) -> Result<BTreeMap<String, String>, Failure> {
         let request = self.client.list_tags_for_resource().resource_id(id);
-        let tags = listing!("organizations:ListTagsForResource", request.clone(), tags, self.tag_listings).await?;
-        Ok(tags.into_iter().map(|tag| (tag.key, tag.value)).collect())
+        let tags =
+            listing!("organizations:ListTagsForResource", request.clone(), tags, self.tag_listings.turn(urgency));
+        Ok(tags.await?.into_iter().map(|tag| (tag.key, tag.value)).collect())
     }
 
     pub async fn tag(&self, site: &Site, tags: &[(&str, &str)]) -> Result<()> {
         let request = self.client.tag_resource().resource_id(&site.id).set_tags(Some(tag_list(tags)?));
-        self.taggings.turn().await;
+        self.taggings.turn(Urgency::Routine).await;
         still_held(site)?;
         self.write("organizations:TagResource", || request.clone().send()).await?;
         Ok(())
@@ -147,7 +162,7 @@ impl Organizations {
     pub async fn untag(&self, site: &Site, keys: &[&str]) -> Result<()> {
         let keys = keys.iter().map(ToString::to_string).collect();
         let request = self.client.untag_resource().resource_id(&site.id).set_tag_keys(Some(keys));
-        self.untaggings.turn().await;
+        self.untaggings.turn(Urgency::Routine).await;
         still_held(site)?;
         self.write("organizations:UntagResource", || request.clone().send()).await?;
         Ok(())
@@ -158,14 +173,13 @@ impl Organizations {
         if from == to {
             return Ok(());
         }
-        let _routine = if urgency == Urgency::Routine { Some(self.routine.lock().await) } else { None };
-        self.moves.turn().await;
+        self.moves.turn(urgency).await;
         still_held(site)?;
         let request = self.client.move_account().account_id(&site.id).source_parent_id(from).destination_parent_id(to);
         let moved = self.write("organizations:MoveAccount", || request.clone().send()).await;
         // A repeat after a lost reply finds the account gone from its source.
         let unsure = moved.unless("DuplicateAccount").unless("SourceParentNotFound")?.is_none();
-        if unsure && given(self.parent(&site.id).await?, "the account's OU")? != to {
+        if unsure && given(self.parent(&site.id, urgency).await?, "the account's OU")? != to {
             return Err(CloudError::Transient(format!("account {} was moved by somebody else just now", site.id)));
         }
         Ok(())
@@ -178,4 +192,23 @@ pub fn tag_list(tags: &[(&str, &str)]) -> Result<Vec<Tag>> {
 
 pub fn still_held(site: &Site) -> Result<()> {
     if site.notes.is_held() { Ok(()) } else { Err(CloudError::Transient("another worker has taken over".into())) }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::{StreamExt, stream::FuturesUnordered};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn an_urgent_call_waits_for_one_routine_call_at_most() {
+        let pace = Pace::new(1000, 1);
+        let busy = pace.line.lock().await;
+        let callers = [[Urgency::Routine; 20].as_slice(), &[Urgency::Urgent]].concat();
+        let turn = async |urgency| (pace.turn(urgency).await, urgency).1;
+        let mut served: FuturesUnordered<_> = callers.into_iter().map(turn).collect();
+        assert!(futures::poll!(served.next()).is_pending());
+        drop(busy);
+        assert!(served.take(2).collect::<Vec<_>>().await.contains(&Urgency::Urgent));
+    }
 }

@@ -112,12 +112,12 @@ impl AwsCloud {
         self.marks(site).into_iter().try_for_each(|(key, value)| record.check_tag(key, Some(value)))
     }
 
-    pub(crate) async fn record(&self, site: &Site) -> Result<Record> {
+    pub(crate) async fn record(&self, site: &Site, urgency: Urgency) -> Result<Record> {
         let (layout, id) = (self.layout().await?, site.id.clone());
         if id == layout.management {
             return Err(CloudError::Mismatch(format!("account {id} is the organization's management account")));
         }
-        let found = tokio::try_join!(self.organizations.parent(&id), self.organizations.tags(&id));
+        let found = tokio::try_join!(self.organizations.parent(&id, urgency), self.organizations.tags(&id, urgency));
         let found = found.unless("ChildNotFound").unless("TargetNotFound").unless("AccountNotFound")?;
         let gone = || CloudError::Mismatch(format!("account {id} is not in the organization"));
         let (parent, tags) = found.flatten().flatten().ok_or_else(gone)?;
@@ -125,8 +125,8 @@ impl AwsCloud {
     }
 
     /// The record of an account that is provably this installation's.
-    pub(crate) async fn owned(&self, site: &Site) -> Result<Record> {
-        let record = self.record(site).await?;
+    pub(crate) async fn owned(&self, site: &Site, urgency: Urgency) -> Result<Record> {
+        let record = self.record(site, urgency).await?;
         self.check_marks(site, &record)?;
         record.check_place()?;
         Ok(record)
@@ -134,7 +134,7 @@ impl AwsCloud {
 
     /// The same, and held by this lease or by none.
     pub(crate) async fn held_by(&self, site: &Site, lease: Option<&str>) -> Result<Record> {
-        let record = self.owned(site).await?;
+        let record = self.owned(site, Urgency::Routine).await?;
         record.check_lease(site, lease).await?;
         Ok(record)
     }
@@ -146,7 +146,8 @@ impl AwsCloud {
         let mut sightings = Vec::new();
         for parent in [&layout.root, &layout.top].into_iter().chain(units).collect::<Vec<_>>() {
             for Candidate { id, .. } in self.open_accounts_in(&layout, parent).await? {
-                let mut tags = self.organizations.tags(&id).await.unless("TargetNotFound")?.unwrap_or_default();
+                let tags = self.organizations.tags(&id, Urgency::Routine).await;
+                let mut tags = tags.unless("TargetNotFound")?.unwrap_or_default();
                 if tags.get(tags::INSTALLATION) == Some(&self.context.installation) {
                     let expiry = tags.get(tags::EXPIRES).and_then(|time| time.parse().ok()).unwrap_or_default();
                     let lent_until = tags.contains_key(tags::LEASE).then_some(expiry);

@@ -85,7 +85,7 @@ impl AwsCloud {
     }
 
     pub(crate) async fn mark_hold(&self, site: &Site, held: bool) -> Result<()> {
-        let record = self.record(site).await?;
+        let record = self.record(site, Urgency::Routine).await?;
         self.check_marks(site, &record)?;
         if held {
             self.organizations.tag(site, &[(tags::HOLD, "true")]).await
@@ -118,7 +118,7 @@ impl AwsCloud {
         self.place_in(&site, &mut record, PARKED, Urgency::Routine).await?;
         still_held(&site)?;
         let request = self.organizations.client.close_account().account_id(&site.id);
-        let Err(error) = self.organizations.alone(request.send()).await else {
+        let Err(error) = self.organizations.once(request.send()).await else {
             return Ok(Progress::pending(1, "AWS is closing the account."));
         };
         let failure = Failure::new("organizations:CloseAccount", &error);
@@ -153,7 +153,7 @@ impl AwsCloud {
     }
 
     pub(crate) async fn take_over(&self, site: &Site) -> Result<()> {
-        let mut record = self.record(site).await?;
+        let mut record = self.record(site, Urgency::Routine).await?;
         if record.place() == Place::Ours {
             return self.check_marks(site, &record);
         }

@@ -30,7 +30,7 @@ const BARRED: &str = "sandlot-barred";
 /// As a time before which sessions are revoked, it ends those still to be made too: the year 2200.
 const FOREVER: Timestamp = Timestamp::constant(7_258_118_400, 0);
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Roles {
     suffix: String,
     /// Both have been seen to exist.
@@ -39,6 +39,9 @@ pub struct Roles {
     pub lease: Option<String>,
     /// The tenant's sessions from before this are dead.
     revoked_before: Option<Timestamp>,
+    /// Those whose sessions in the tenant's own roles have been ended too.
+    #[serde(default)]
+    barred: BTreeSet<String>,
 }
 
 impl Roles {
@@ -94,7 +97,7 @@ impl AwsCloud {
         let mut roles = match Roles::read(site).await? {
             Some(roles) => roles,
             None => {
-                let roles = Roles { suffix: new_id(), made: false, lease: None, revoked_before: None };
+                let roles = Roles { suffix: new_id(), ..Roles::default() };
                 site.notes.put(ROLES, &roles).await?;
                 roles
             }
@@ -103,18 +106,18 @@ impl AwsCloud {
         let trust = json!({"Version": "2012-10-17", "Statement": [{
             "Effect": "Allow", "Principal": {"AWS": format!("arn:aws:iam::{management}:root")}, "Action": "sts:AssumeRole",
         }]});
-        let barred = (BARRED, bar(barred));
+        let bar = (BARRED, bar(barred));
         let tenant = Role {
             name: roles.tenant(),
             trust: trust.clone(),
             managed: sessions::TENANT_MANAGED_POLICY,
-            inline: vec![barred.clone(), (REVOKED, roles.revoked_before.map(sessions::revoke))],
+            inline: vec![bar.clone(), (REVOKED, roles.revoked_before.map(sessions::revoke))],
         };
         let reader = Role {
             name: roles.reader(),
             trust,
             managed: sessions::READER_MANAGED_POLICY,
-            inline: vec![barred, ("sandlot-reader", Some(sessions::reader_policy()))],
+            inline: vec![bar, ("sandlot-reader", Some(sessions::reader_policy()))],
         };
         let iam = self.iam(site).await;
         still_held(site)?;
@@ -124,7 +127,15 @@ impl AwsCloud {
             return Ok(Repairs::new());
         }
         let drifted = [(drifted.0, tenant.name), (drifted.1, reader.name)].into_iter().filter(|(drifted, _)| *drifted);
-        Ok(drifted.map(|(_, name)| format!("Restored the role {name} in account {}.", site.id)).collect())
+        let mut repairs: Repairs =
+            drifted.map(|(_, name)| format!("Restored the role {name} in account {}.", site.id)).collect();
+        if !barred.is_subset(&roles.barred) {
+            repairs.extend(self.end_chained_sessions(site).await?);
+        }
+        if std::mem::replace(&mut roles.barred, barred.clone()) != *barred {
+            site.notes.put(ROLES, &roles).await?;
+        }
+        Ok(repairs)
     }
 
     /// Ends all of the tenant's sessions, and those of barred readers. `readers` ends all of theirs too.
@@ -193,13 +204,8 @@ impl Role {
     }
 }
 
-/// A session's user id is its role's id, a colon and the session's name.
 fn bar(people: &BTreeSet<String>) -> Option<String> {
-    let sessions: Vec<_> = people.iter().map(|person| format!("*:{}", session_name(person))).collect();
-    let policy = json!({"Version": "2012-10-17", "Statement": [{
-        "Effect": "Deny", "Action": "*", "Resource": "*", "Condition": {"StringLike": {"aws:userid": sessions}},
-    }]});
-    (!people.is_empty()).then(|| policy.to_string())
+    (!people.is_empty()).then(|| sessions::bar(people.iter().map(|person| session_name(person))))
 }
 
 async fn remove(iam: &Client, role: &str) -> Result<(), Failure> {

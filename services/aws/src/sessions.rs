@@ -29,7 +29,7 @@ pub const LONGEST: Span = Span::hours(1);
 /// A name that STS takes. One that had to be changed gets a digest, so that two people never share it.
 pub fn session_name(person: &str) -> String {
     let fits = |c: char| c.is_ascii_alphanumeric() || "_+=,.@-".contains(c);
-    if (2..=64).contains(&person.len()) && person.chars().all(fits) {
+    if (2..=64).contains(&person.len()) && person.chars().all(fits) && person != sessions::UNLOCKING {
         return person.into();
     }
     let readable: String = person.chars().take(51).map(|c| if fits(c) { c } else { '-' }).collect();
@@ -47,7 +47,7 @@ impl AwsCloud {
         let length = Span::between(Timestamp::now(), until).clamp(SHORTEST, LONGEST);
         let request = (self.sts.assume_role())
             .role_arn(role)
-            .role_session_name(session_name(name))
+            .role_session_name(name)
             .duration_seconds(length.as_secs() as i32)
             .policy(sessions::until(until));
         Ok(request.send().await.during("sts:AssumeRole")?.credentials)
@@ -57,7 +57,7 @@ impl AwsCloud {
         let roles = Roles::read(site).await?.filter(|roles| roles.lease.as_ref() == Some(&loan.lease.id));
         let roles = roles.ok_or_else(|| CloudError::Refused("this lease has no role in its account".into()))?;
         let role = role_arn(&site.id, &if visitor.read_only { roles.reader() } else { roles.tenant() });
-        given(self.assume(&role, &visitor.name, loan.expires_at).await?, "credentials")
+        given(self.assume(&role, &session_name(&visitor.name), loan.expires_at).await?, "credentials")
     }
 
     pub(crate) async fn issue(&self, site: &Site, loan: &Loan, visitor: &Visitor) -> Result<Credentials> {
@@ -132,6 +132,7 @@ mod tests {
     #[test]
     fn every_person_gets_a_valid_name_of_their_own() {
         assert_eq!(session_name("ada+aws@example.com"), "ada+aws@example.com");
+        assert_ne!(session_name(sessions::UNLOCKING), sessions::UNLOCKING);
         let long = "a".repeat(70);
         let people = ["o'hara@x.io", "o*hara@x.io", "o-hara@x.io", "", "é", "ci:acme/app", &long, &long[1..]];
         let names = BTreeSet::from(people.map(session_name));

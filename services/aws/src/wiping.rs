@@ -1,7 +1,6 @@
 //! Emptying an account: the last checks, the `cleaning` step around the cleaner, and tidying up after it.
 
-use std::sync::Arc;
-
+use futures::{FutureExt, TryFutureExt};
 use jiff::Timestamp;
 use sandlot_core::{
     Lease, Span,
@@ -9,7 +8,7 @@ use sandlot_core::{
     lease::StopReason,
     report::{Inventory, WipeReport},
 };
-use sandlot_nuke::{Claim, Event, Report, RootAccess, Standing, WipeOptions, WipeTarget, tags};
+use sandlot_nuke::{Claim, Recorder, Report, RootAccess, Standing, WipeOptions, WipeTarget, tags};
 use serde_json::Value;
 
 use crate::{
@@ -31,7 +30,7 @@ const CLOCK_SLACK: Span = Span::minutes(1);
 
 impl AwsCloud {
     pub(crate) async fn list_contents(&self, site: &Site) -> Result<Inventory> {
-        let record = self.record(site).await?;
+        let record = self.record(site, Urgency::Routine).await?;
         if record.place() != Place::Intake {
             self.check_marks(site, &record)?;
             record.check_place()?;
@@ -43,28 +42,27 @@ impl AwsCloud {
         Ok(Inventory { resources, unknown: report.unknown.iter().map(gap).collect() })
     }
 
-    pub(crate) async fn empty(&self, site: &Site, lease: Option<&Lease>, found: Tally) -> Result<WipeReport> {
+    pub(crate) async fn empty(&self, site: &Site, lease: Option<&Lease>, found: &dyn Tally) -> Result<WipeReport> {
         let mut record = self.held_by(site, lease.map(|lease| lease.id.as_str())).await?;
         let target = self.target(&record, lease)?;
         if !record.is_in(CLEANING) {
             self.place_in(site, &mut record, PARKED, Urgency::Urgent).await?;
             self.revoke(site, &Default::default(), true).await?;
-            if self.disarm(site).await? {
+            let disarmed = self.disarm(site).await?;
+            if disarmed.wholly && disarmed.serves_aws {
                 self.place_in(site, &mut record, CLEANING, Urgency::Routine).await?;
             }
         }
 
-        let options = WipeOptions {
-            root: Some(RootAccess::new(&self.sdk)),
-            observer: Some(Arc::new(move |event: Event<'_>| {
-                if let Event::Found(item) = event {
-                    found(resource(item));
-                }
-            })),
-            ..WipeOptions::default()
-        };
+        let recorder: Recorder<'_> =
+            &|news| found.add(news.into_iter().map(resource).collect()).map_err(|error| error.to_string()).boxed();
+        let options =
+            WipeOptions { root: Some(RootAccess::new(&self.sdk)), recorder: Some(recorder), ..WipeOptions::default() };
         let (cleaner, scope) = (self.cleaner(site).await, self.scope(site).await?);
-        let wiped = sandlot_nuke::wipe(&cleaner, &target, &scope, options).await.map_err(from_cleaner)?;
+        let mut wiped = sandlot_nuke::wipe(&cleaner, &target, &scope, options).await.map_err(from_cleaner)?;
+        if let Err(error) = self.unlock_keys(site, &mut record, &mut wiped).await {
+            tracing::warn!(account = site.id, %error, "the keys that shut the cleaner out stay stuck");
+        }
         let report = report(&wiped, Roles::read(site).await?);
 
         // Deletes that are under way may still need the tenant's roles.
@@ -98,8 +96,7 @@ impl AwsCloud {
         target.map_err(|refusal| CloudError::Mismatch(refusal.to_string()))
     }
 
-    /// Takes away all that was the lease's. Its roles were kept until now, since a key whose policy names only the
-    /// tenant's role could never be deleted without it.
+    /// Takes away all that was the lease's. Its roles were kept until now, for [`Self::unlock_keys`].
     async fn release(&self, site: &Site, record: &Record, lease: Option<&Lease>) -> Result<()> {
         self.remove_roles(site).await?;
         if let Some(lease) = lease {

@@ -38,7 +38,7 @@ pub struct Settings {
 #[derive(Debug, Clone)]
 pub struct Generator {
     regions: Vec<String>,
-    trusted: roles::Trusted,
+    kept: Vec<String>,
     offer: Offer,
     /// What every OU's rules are filled in from.
     lists: Lists,
@@ -69,6 +69,7 @@ impl Generator {
         let trusted = roles::Trusted::read(&settings.trusted_roles)?;
         let offer = Offer::without(&settings.disabled_services)?;
         let keep = names::each("keep", &settings.keep, names::arn_pattern)?;
+        let kept = [trusted.inside.as_slice(), &keep].concat();
         let lists: Lists = trusted.lists().into_iter().chain(services::catalog_lists(keep)).collect();
         let between_leases = |file| {
             let mut lists = lists.clone();
@@ -79,16 +80,16 @@ impl Generator {
             Ok::<_, Invalid>(Arc::new(Policies { rules, documents, ..Policies::default() }))
         };
         let (parked, cleaning) = (between_leases("parked")?, between_leases("cleaning")?);
-        Ok(Self { regions, trusted, offer, lists, parked, cleaning })
+        Ok(Self { regions, kept, offer, lists, parked, cleaning })
     }
 
     pub fn regions(&self) -> &[String] {
         &self.regions
     }
 
-    /// ARN patterns of the trusted roles in each sandbox. Tenants cannot touch them, so the cleaner may keep them.
-    pub fn trusted_role_arns(&self) -> &[String] {
-        &self.trusted.inside
+    /// ARN patterns of what is the organization's in each sandbox. Tenants cannot touch it, so the cleaner may keep it.
+    pub fn kept(&self) -> &[String] {
+        &self.kept
     }
 
     pub fn parked(&self) -> &Policies {

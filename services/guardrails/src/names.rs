@@ -19,8 +19,8 @@ pub fn each(
 
 pub fn region(entry: &str) -> Result<String, String> {
     let region = entry.to_ascii_lowercase();
-    let fits = regex!(r"^[a-z]{2,4}(-[a-z]{2,12}){1,2}-[0-9]{1,2}$").is_match(&region);
-    fits.then_some(region).ok_or("is not an AWS region; write one like \"eu-west-1\"".into())
+    let fits = regex!(r"^[a-z]{2}-[a-z]{2,12}-[0-9]{1,2}$").is_match(&region) && !region.starts_with("cn-");
+    fits.then_some(region).ok_or("is not a commercial AWS region; write one like \"eu-west-1\"".into())
 }
 
 /// The console writes an account's id in three groups.
@@ -37,8 +37,10 @@ pub fn oidc_provider(entry: &str) -> Result<String, String> {
     Ok(format!("{}{}", parts[1].to_ascii_lowercase(), &parts[2]))
 }
 
-/// The service must be spelled out, so that its reads can be allowed.
+/// The service must be spelled out, so that its reads can be allowed. So must part of the name, or a wipe would keep
+/// all of that service.
 pub fn arn_pattern(entry: &str) -> Result<String, String> {
-    let fits = regex!(r"^arn:[a-z*-]+:[a-z0-9-]+:[a-z0-9*-]*:[0-9*]*:[!-#%-~]{1,1024}$").is_match(entry);
-    fits.then(|| entry.into()).ok_or("is not an ARN that names its service, such as \"arn:aws:s3:::logs-*\"".into())
+    let parts = regex!(r"^arn:[a-z*-]+:[a-z0-9-]+:[a-z0-9*-]*:[0-9*]*:([!-#%-~]{1,1024})$").captures(entry);
+    let named = parts.filter(|parts| parts[1].contains(char::is_alphanumeric)).map(|_| entry.into());
+    named.ok_or("is not an ARN that names its service and resources, such as \"arn:aws:s3:::logs-*\"".into())
 }

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use sandlot_core::Invalid;
 use wildmatch::WildMatch;
 
-use crate::{names, rules::Lists};
+use crate::{names, rules::Lists, sessions};
 
 /// What sandlot acts as in a sandbox. It is spared everywhere.
 pub const ADMIN: &str = "OrganizationAccountAccessRole";
@@ -42,6 +42,7 @@ impl Trusted {
             ("protected_roles", with_trusted([arn(ADMIN), arn(&format!("{PREFIX}*"))])),
             ("trusted_outsiders", self.outside.clone()),
             ("tenants", vec![arn(&format!("{TENANT_PREFIX}*"))]),
+            ("unlocking", vec![sessions::user_id(sessions::UNLOCKING)]),
             ("readers", vec![arn(&format!("{READER_PREFIX}*"))]),
         ])
     }

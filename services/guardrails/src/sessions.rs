@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 /// The organization's policies are what limit a tenant, as they also bind the roles that the tenant makes.
 pub const TENANT_MANAGED_POLICY: &str = "arn:aws:iam::aws:policy/AdministratorAccess";
 pub const READER_MANAGED_POLICY: &str = "arn:aws:iam::aws:policy/ReadOnlyAccess";
+/// The name of sandlot's own session in the tenant's role during a wipe. No visitor may be given it.
+pub const UNLOCKING: &str = "sandlot-unlock";
 
 /// A session policy that ends the session at `expiry`, whether or not sandlot is running then.
 pub fn until(expiry: Timestamp) -> String {
@@ -18,6 +20,16 @@ pub fn revoke(issued_before: Timestamp) -> String {
     document(&[deny_when("DateLessThan", "aws:TokenIssueTime", issued_before)])
 }
 
+/// An inline policy that ends every session but [`UNLOCKING`].
+pub fn revoke_all_but_unlocking() -> String {
+    document(&[deny_if("StringNotLike", "aws:userid", user_id(UNLOCKING).into())])
+}
+
+/// An inline policy that ends the sessions with these names.
+pub fn bar(names: impl Iterator<Item = String>) -> String {
+    document(&[deny_if("StringLike", "aws:userid", names.map(|name| user_id(&name)).collect())])
+}
+
 /// An inline policy with what [`READER_MANAGED_POLICY`] lacks for getting data out.
 pub fn reader_policy() -> String {
     let actions =
@@ -25,8 +37,17 @@ pub fn reader_policy() -> String {
     document(&[json!({"Effect": "Allow", "Action": actions, "Resource": "*"})])
 }
 
+/// A session's user id is its role's id, a colon and the session's name.
+pub(crate) fn user_id(session_name: &str) -> String {
+    format!("*:{session_name}")
+}
+
 fn deny_when(operator: &str, key: &str, time: Timestamp) -> Value {
-    json!({"Effect": "Deny", "Action": "*", "Resource": "*", "Condition": {operator: {key: format!("{time:.0}")}}})
+    deny_if(operator, key, format!("{time:.0}").into())
+}
+
+fn deny_if(operator: &str, key: &str, values: Value) -> Value {
+    json!({"Effect": "Deny", "Action": "*", "Resource": "*", "Condition": {operator: {key: values}}})
 }
 
 fn document(statements: &[Value]) -> String {

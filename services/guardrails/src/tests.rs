@@ -1,6 +1,7 @@
 //! Bad configuration and questions. What the policies decide is tested end to end, with an independent evaluator.
 
 use proptest::{prelude::*, test_runner::RngSeed};
+use wildmatch::WildMatch;
 
 use super::*;
 use crate::question::Question;
@@ -13,9 +14,12 @@ fn settings() -> Settings {
     Settings { regions: texts(&["us-east-1", "eu-west-1"]), ..Settings::default() }
 }
 
+fn template(keys: &str) -> Template {
+    toml::from_str(&format!("cloud = 'aws'\nmax_budget = 10\nmax_duration = '1h'\n{keys}")).unwrap()
+}
+
 fn policies_under(settings: &Settings, keys: &str) -> Result<Policies, Invalid> {
-    let template = toml::from_str(&format!("cloud = 'aws'\nmax_budget = 10\nmax_duration = '1h'\n{keys}")).unwrap();
-    Generator::new(settings)?.template(&template)
+    Generator::new(settings)?.template(&template(keys))
 }
 
 fn policies(keys: &str) -> Result<Policies, Invalid> {
@@ -32,7 +36,7 @@ fn assert_refused(outcome: Result<Policies, Invalid>, field: &str, words: &str) 
 fn a_wrong_template_is_refused_by_its_key() {
     for (keys, field, words) in [
         ("regions = ['us-west-2']", "regions", "not in aws.regions"),
-        ("regions = ['eu-west-1a']", "regions", "not an AWS region"),
+        ("regions = ['eu-west-1a']", "regions", "not a commercial AWS region"),
         ("services = ['sqss']", "services", "did you mean sqs?"),
         ("services = ['*']", "services", "not a service"),
         ("tier = 'agent'\nservices = ['polly']", "services", "beyond the agent tier"),
@@ -56,7 +60,12 @@ fn wrong_settings_are_refused_by_their_key() {
     }
     refused(Settings { trusted_roles: texts(&["aws-*"]), ..settings() }, "trusted_roles", "service-linked");
     refused(Settings { trusted_roles: texts(&["arn:aws:iam::12*:role/a"]), ..settings() }, "trusted_roles", "neither");
-    refused(Settings { keep: texts(&["*"]), ..settings() }, "keep", "names its service");
+    for pattern in ["*", "arn:aws:*:::logs", "arn:aws:s3:::*"] {
+        refused(Settings { keep: texts(&[pattern]), ..settings() }, "keep", "names its service");
+    }
+    for region in ["us-gov-west-1", "cn-north-1"] {
+        refused(Settings { regions: texts(&[region]), ..settings() }, "regions", "commercial");
+    }
     refused(Settings { disabled_services: texts(&["sts"]), ..settings() }, "disabled_services", "without sts");
     refused(Settings { disabled_services: texts(&["sqs"]), ..settings() }, "services", "aws.disabled_services");
 }
@@ -152,7 +161,7 @@ fn explain_puts_the_likeliest_rule_first() {
         ("braket:CreateJob".into(), "is denied", "services"),
         ("savingsplans:CreateSavingsPlan".into(), "is denied", "commitments"),
         ("sqs:CreateQueue in ap-south-1".into(), "regions are us-east-1, eu-west-1", "regions"),
-        ("kms:ScheduleKeyDeletion".into(), "is allowed, except", "key-lock-out"),
+        ("kms:PutKeyPolicy".into(), "is allowed, except", "key-lock-out"),
         ("sqs:CreateQueue".into(), "is allowed, within", "regions"),
         (by_scp("ec2:RunInstances", "arn:aws:ec2:eu-west-1:111111111111:instance/*"), "t*.nano", "instance-types"),
         (by_scp("ec2:RunInstances", "arn:aws:ec2:eu-west-1:111111111111:volume/*"), "likely", "costly-extras"),
@@ -212,6 +221,35 @@ fn a_session_ends_on_the_second() {
 
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_name_that_is_accepted_reads_back_the_same_and_holds_no_variable(
+        text in r"(arn:aws:s3:::|https://)?(eu-|West-|1|4444|a\.io|[-/ *]|\$\{a}|\PC){0,5}",
+    ) {
+        for read in [names::region, names::account, names::oidc_provider, names::arn_pattern] {
+            if let Ok(name) = read(&text) {
+                prop_assert!(name.is_ascii() && !name.contains(['$', ' ']), "{name}");
+                prop_assert_eq!(read(&name), Ok(name));
+            }
+        }
+    }
+
+    #[test]
+    fn no_trusted_role_matches_a_tenants(text in r"(arn:aws:iam::\*:role/|/)?(s|andlot|-|tenant|abc|[*?/]){1,5}") {
+        for pattern in roles::Trusted::read(&[text]).map(|trusted| trusted.inside).unwrap_or_default() {
+            prop_assert!(!WildMatch::new(&pattern).matches("arn:aws:iam::111111111111:role/sandlot-tenant-abc"));
+        }
+    }
+
+    #[test]
+    fn an_agent_gets_no_machine_beyond_its_tier(asked in r"[tmp*][3g*]?(\.(\*|large|\*large|2xlarge|m\*))?") {
+        let agent = template(&format!("tier = 'agent'\ninstance_types = ['{asked}']"));
+        for pattern in machines::allowed(&agent).unwrap_or_default() {
+            for big in ["t3.2xlarge", "m3.metal", "p3.large", "mg.xlarge"] {
+                prop_assert!(!WildMatch::new(&pattern).matches(big), "{pattern} matches {big}");
+            }
+        }
+    }
 
     #[test]
     fn an_action_read_from_any_text_is_plain(text in r"(perform: |aws |resource: arn:|s3|Put|[:é -]|\PC|\x1b){0,20}") {

@@ -17,7 +17,7 @@ use crate::{
     AwsCloud, HOME_REGION,
     failure::{During, Unless, from_call, from_cleaner, given},
     layout::{Caller, POLICY_TYPES, status_of},
-    organizations::listing,
+    organizations::{Urgency, listing},
     reports::gap,
 };
 
@@ -128,7 +128,7 @@ impl AwsCloud {
             return Check::warn(subject, "no account is ready to be scanned", "run this again once the pool has one");
         };
         let scan = async {
-            self.owned(site).await?.check_tag(tags::LEASE, None)?;
+            self.owned(site, Urgency::Routine).await?.check_tag(tags::LEASE, None)?;
             sandlot_nuke::scan(&self.cleaner(site).await, &self.scope(site).await?).await.map_err(from_cleaner)
         };
         let remedy = format!(

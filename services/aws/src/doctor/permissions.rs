@@ -18,6 +18,7 @@ use crate::{
     disarming::one_or_many,
     failure::{During, Failure, sorted},
     layout::Caller,
+    organizations::Urgency,
 };
 
 const ROLE: &str = include_str!("../../../../policies/aws/role.json");
@@ -71,7 +72,7 @@ impl AwsCloud {
         let top = self.layout().await.ok().map(|layout| layout.top);
         let mut path = Vec::from_iter(top.or(self.config.parent_ou.clone()));
         while let Some(unit) = path.last().filter(|unit| *unit != root) {
-            path.push(self.organizations.parent(unit).await?.unwrap_or(root.into()));
+            path.push(self.organizations.parent(unit, Urgency::Routine).await?.unwrap_or(root.into()));
         }
         let units = path.iter().rev().filter(|unit| *unit != root).map(|unit| format!("{unit}/")).join("");
         let text = (ROLE.replace("${management}", &caller.management))
