@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import http.server
+import socketserver
 import subprocess
 import threading
 
@@ -100,3 +101,34 @@ def test_every_message_outlasts_an_outage_and_a_restart(serve, aws, receiver):
         assert letters[0]["Subject"].endswith("needs your approval") and lease["url"] in letters[0]["Text"]
         assert "Purpose: <b>x</b> Bcc: thief@example.com" in letters[0]["Text"]
         assert not any(letter["Bcc"] or letter["HTML"] for letter in letters)
+
+
+@pytest.mark.one_database
+def test_a_full_or_missing_mailbox_costs_the_others_nothing(serve):
+    tried, answers = [], {"bea": ["452 full", "452 full"], "cy": ["550 unknown"], "dee": []}
+
+    class Smtp(socketserver.StreamRequestHandler):
+        def handle(self):
+            self.wfile.write(b"220 ready\r\n")
+            for line in self.rfile:
+                answer = "250 ok"
+                if line.startswith(b"RCPT"):
+                    tried.append(line.decode().partition("<")[2].partition("@")[0])
+                    answer = (answers[tried[-1]] or [answer]).pop()
+                elif line.startswith(b"DATA"):
+                    self.wfile.write(b"354 go on\r\n")
+                    assert b".\r\n" in self.rfile
+                self.wfile.write(f"{answer}\r\n".encode())
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Smtp) as smtp:
+        threading.Thread(target=smtp.serve_forever, daemon=True).start()
+        server = serve(f"""
+            aws.pool_size = 0
+            teams.payments.approvers = {[f"{name}@example.com" for name in answers]}
+            templates.quick.approval.always = true
+            mail = {{ server = "smtp://127.0.0.1:{smtp.server_address[1]}", from = "sandlot@example.com" }}
+        """)
+        server.api().ask()
+        until("the full mailbox takes its letter", 60, lambda: tried.count("bea") == 3)
+        smtp.shutdown()
+    assert tried == ["bea", "cy", "dee", "bea", "bea"]

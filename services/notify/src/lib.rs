@@ -1,9 +1,11 @@
 //! Mail and signed webhooks. Both are channels: the outbox decides when they send, and tries again until they have.
 
+mod http;
 mod mail;
 mod webhook;
 
 pub use crate::{
+    http::{client_for, retry_after},
     mail::{Mail, MailConfig},
     webhook::{Webhook, WebhookConfig},
 };

@@ -1,19 +1,24 @@
+//! Plain-text mail over SMTP.
+
 use std::time::Duration;
 
 use async_trait::async_trait;
 use lettre::{
     AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor,
     message::{Mailbox, header::ContentType},
-    transport::smtp::authentication::Credentials,
+    transport::smtp::{self, AsyncSmtpTransportBuilder, authentication::Credentials},
 };
 use sandlot_control::{Channel, Control, Notice, Undelivered, required_secret};
-use sandlot_core::{Email, Event, Invalid};
+use sandlot_core::{Email, Event, Invalid, is_local};
 use schemars::JsonSchema;
 use secrecy::ExposeSecret;
 use serde::Deserialize;
 use url::Url;
 
 type Transport = AsyncSmtpTransport<Tokio1Executor>;
+
+/// For a whole conversation. The library times only the connecting, and all channels share the outbox's workers.
+const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -27,47 +32,89 @@ pub struct MailConfig {
     pub username: Option<String>,
 }
 
+impl MailConfig {
+    /// Checks all but the password.
+    pub fn validate(&self) -> Result<(), Invalid> {
+        self.transport().and(self.sender()).map(drop)
+    }
+
+    fn transport(&self) -> Result<AsyncSmtpTransportBuilder, Invalid> {
+        let (server, refuse) = (&self.server, |problem: &str| Invalid::new("mail.server", problem));
+        if !server.username().is_empty() || server.password().is_some() {
+            return Err(refuse(
+                "take the login out of it; set mail.username, and SANDLOT_MAIL_PASSWORD in the environment",
+            ));
+        }
+        let builder = match (server.scheme(), server.host_str()) {
+            ("smtp", Some(host)) if is_local(host) => Ok(Transport::builder_dangerous(host.trim_matches(['[', ']']))),
+            ("smtp", Some(host)) => Transport::starttls_relay(host),
+            ("smtps", Some(host)) => Transport::relay(host),
+            _ => return Err(refuse("write it like smtp://mail.example.com:587 or smtps://mail.example.com:465")),
+        };
+        let builder = builder.map_err(|error| refuse(&error.to_string()))?;
+        Ok(match server.port() {
+            Some(port) => builder.port(port),
+            None => builder,
+        })
+    }
+
+    fn sender(&self) -> Result<Mailbox, Invalid> {
+        self.from
+            .trim()
+            .parse()
+            .map_err(|_| Invalid::new("mail.from", "write it like \"sandlot <sandlot@example.com>\""))
+    }
+}
+
 pub struct Mail {
     transport: Transport,
     from: Mailbox,
 }
 
+/// Why a letter did not go.
+enum Unsent {
+    /// Its address will never take it.
+    Refused(String),
+    /// The server answered, and may take other letters meanwhile.
+    PutOff(String),
+    Unreachable(String),
+}
+
+impl From<smtp::Error> for Unsent {
+    fn from(error: smtp::Error) -> Self {
+        match error.status().map(u16::from) {
+            Some(550..=553) => Self::Refused(error.to_string()),
+            Some(450..=452) => Self::PutOff(error.to_string()),
+            // Even a permanent code, such as for a wrong password, is about the set-up, which an admin can mend.
+            _ => Self::Unreachable(error.to_string()),
+        }
+    }
+}
+
+async fn in_time<T>(conversation: impl Future<Output = T>) -> Result<T, String> {
+    tokio::time::timeout(PATIENCE, conversation).await.map_err(|_| "it stopped answering".into())
+}
+
 impl Mail {
     pub fn new(config: &MailConfig) -> Result<Self, Invalid> {
-        let (server, bad_server) = (&config.server, |problem: &str| Invalid::new("mail.server", problem));
-        if !server.username().is_empty() || server.password().is_some() {
-            return Err(bad_server(
-                "take the login out of it; set mail.username, and SANDLOT_MAIL_PASSWORD in the environment",
-            ));
-        }
-        let builder = match (server.scheme(), server.host_str()) {
-            ("smtp", Some(host)) if sandlot_core::is_local(host) => {
-                Ok(Transport::builder_dangerous(host.trim_matches(['[', ']'])))
-            }
-            ("smtp", Some(host)) => Transport::starttls_relay(host),
-            ("smtps", Some(host)) => Transport::relay(host),
-            _ => return Err(bad_server("write it like smtp://mail.example.com:587 or smtps://mail.example.com:465")),
-        };
-        let mut builder =
-            builder.map_err(|error| bad_server(&error.to_string()))?.timeout(Some(Duration::from_secs(20)));
-        if let Some(port) = server.port() {
-            builder = builder.port(port);
-        }
+        let mut builder = config.transport()?;
         if let Some(username) = &config.username {
             let password = required_secret("mail.username", "SANDLOT_MAIL_PASSWORD")?;
             builder = builder.credentials(Credentials::new(username.clone(), password.expose_secret().into()));
         }
-        let from = config
-            .from
-            .trim()
-            .parse()
-            .map_err(|_| Invalid::new("mail.from", "write it like \"sandlot <sandlot@example.com>\""))?;
-        Ok(Self { transport: builder.build(), from })
+        Ok(Self { transport: builder.build(), from: config.sender()? })
     }
 
     /// Connects and signs in, and sends nothing.
     pub async fn check(&self) -> Result<(), String> {
-        self.transport.test_connection().await.map(drop).map_err(|error| error.to_string())
+        let answers = in_time(self.transport.test_connection()).await?.map_err(|error| error.to_string())?;
+        if answers { Ok(()) } else { Err("it hung up after the greeting".into()) }
+    }
+
+    async fn send(&self, notice: &Notice, to: &Email) -> Result<(), Unsent> {
+        let letter = self.letter(notice, to).map_err(|error| Unsent::Refused(error.to_string()))?;
+        in_time(self.transport.send(letter)).await.map_err(Unsent::Unreachable)??;
+        Ok(())
     }
 
     fn letter(&self, notice: &Notice, to: &Email) -> Result<Message, Box<dyn std::error::Error>> {
@@ -114,28 +161,49 @@ impl Channel for Mail {
         event.kind.is_news()
     }
 
-    /// One letter each, so that a mailbox that is gone costs the others nothing.
-    async fn deliver(&self, _: &Control, notice: &Notice) -> Result<(), Undelivered> {
-        let mut outcome = Ok(());
-        for to in &notice.recipients {
-            let refusal = match self.letter(notice, to).map_err(|error| error.to_string()) {
-                Err(unwritable) => unwritable,
-                Ok(letter) => match self.transport.send(letter).await {
-                    Ok(_) => continue,
-                    // Other permanent codes, such as a wrong password, are about the set-up, which an admin can mend.
-                    Err(error) if error.status().is_some_and(|code| (550..=553).contains(&u16::from(code))) => {
-                        error.to_string()
-                    }
-                    Err(error) => {
-                        return Err(Undelivered::Later {
-                            why: format!("the mail server failed: {error}"),
-                            after: None,
-                        });
-                    }
-                },
-            };
-            outcome = Err(Undelivered::Never(format!("mail to {to} was refused: {refusal}")));
+    /// One letter each, so that a mailbox that is gone or full costs the others nothing.
+    async fn deliver(&self, control: &Control, notice: &Notice) -> Result<(), Undelivered> {
+        let later = |why: String| Undelivered::Later { why, after: None };
+        // Who needs no further try. It is stored only while somebody else does.
+        let (notes, key) = (control.notebook("mail"), notice.event.number.to_string());
+        let earlier: Option<Vec<Email>> = notes.get(&key).await.map_err(|error| later(error.to_string()))?;
+        let (mut done, mut failure) = (earlier.clone().unwrap_or_default(), None);
+        for to in notice.recipients.iter().filter(|to| !earlier.iter().flatten().any(|told| told == *to)) {
+            match self.send(notice, to).await {
+                Ok(()) => done.push(to.clone()),
+                Err(Unsent::Refused(why)) => {
+                    tracing::error!(%to, why, event = notice.event.number, "a letter was refused");
+                    done.push(to.clone());
+                }
+                Err(Unsent::PutOff(why)) => failure = Some(format!("mail to {to} was put off: {why}")),
+                Err(Unsent::Unreachable(why)) => {
+                    failure = Some(format!("the mail server failed: {why}"));
+                    break;
+                }
+            }
         }
-        outcome
+        let note = Some(done).filter(|done| failure.is_some() && !done.is_empty());
+        if note != earlier {
+            notes.put(&key, &note).await.map_err(|error| later(error.to_string()))?;
+        }
+        failure.map(later).map_or(Ok(()), Err)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_server_that_never_speaks_is_given_up_on() {
+        let silent = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let server = format!("smtp://{}", silent.local_addr().unwrap()).parse().unwrap();
+        let mail = Mail::new(&MailConfig { server, from: "sandlot@example.com".into(), username: None }).unwrap();
+        let (checked, _connection) = tokio::join!(mail.check(), async {
+            let connection = silent.accept().await;
+            tokio::time::pause();
+            connection
+        });
+        assert_eq!(checked, Err("it stopped answering".into()));
     }
 }

@@ -7,12 +7,14 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use hmac::{Hmac, KeyInit, Mac};
 use reqwest::header;
 use sandlot_control::{Channel, Control, Notice, Undelivered, required_secret};
-use sandlot_core::{Event, EventKind, Invalid, Span, check_name};
+use sandlot_core::{Event, EventKind, Invalid, check_name, is_private};
 use schemars::JsonSchema;
 use secrecy::ExposeSecret;
 use serde::Deserialize;
 use sha2::Sha256;
 use url::Url;
+
+use crate::{client_for, retry_after};
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -26,6 +28,17 @@ pub struct WebhookConfig {
     pub events: Vec<EventKind>,
 }
 
+impl WebhookConfig {
+    /// Checks all but the secret.
+    pub fn validate(&self, name: &str) -> Result<(), Invalid> {
+        check_name(name).map_err(|problem| Invalid::new(format!("webhooks.{name}"), problem))?;
+        if !is_private(&self.url) || !self.url.scheme().starts_with("http") {
+            return Err(Invalid::new(format!("webhooks.{name}.url"), "give an https address"));
+        }
+        Ok(())
+    }
+}
+
 pub struct Webhook {
     name: String,
     config: WebhookConfig,
@@ -35,13 +48,8 @@ pub struct Webhook {
 
 impl Webhook {
     pub fn new(name: &str, config: &WebhookConfig) -> Result<Self, Invalid> {
+        config.validate(name)?;
         let key = format!("webhooks.{name}");
-        check_name(name).map_err(|problem| Invalid::new(&key, problem))?;
-        if !(config.url.scheme() == "https"
-            || (config.url.scheme() == "http" && config.url.host_str().is_some_and(sandlot_core::is_local)))
-        {
-            return Err(Invalid::new(format!("{key}.url"), "give an https address"));
-        }
         let variable = format!("SANDLOT_WEBHOOK_{}_SECRET", name.to_uppercase().replace('-', "_"));
         let secret = required_secret(&key, &variable)?;
         let bytes = BASE64_STANDARD
@@ -51,8 +59,7 @@ impl Webhook {
         let bytes = bytes.ok_or_else(|| {
             Invalid::new(&variable, "give at least 24 random bytes in base64, as `openssl rand -base64 32` prints")
         })?;
-        let client =
-            reqwest::Client::builder().timeout(Duration::from_secs(15)).redirect(reqwest::redirect::Policy::none());
+        let client = client_for(&config.url).timeout(Duration::from_secs(15));
         Ok(Self {
             name: format!("webhook/{name}"),
             config: config.clone(),
@@ -94,14 +101,7 @@ impl Channel for Webhook {
         match reply.status().as_u16() {
             200..300 => Ok(()),
             410 => Err(Undelivered::Never(why)),
-            _ => {
-                let seconds =
-                    reply.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-                Err(Undelivered::Later {
-                    why,
-                    after: seconds.map(|seconds| Span::seconds(seconds).min(Span::hours(1))),
-                })
-            }
+            _ => Err(Undelivered::Later { why, after: retry_after(reply.headers()) }),
         }
     }
 }
