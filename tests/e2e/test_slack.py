@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from clouds.slack import Person, Workspace
+from clouds.slack import TEAM, Person, Workspace
 from clouds.slack.blocks import text_of
 from clouds.slack.people import signed
 from harness.process import until
@@ -59,7 +59,12 @@ def server(module_serve, aws, slack):
 @pytest.fixture(scope="module")
 def people(slack, server):
     slack.users.clear()
-    return {name: Person(slack, f"{name.title()}@example.com") for name in ("ada", "bo", "cy", "dee", "many")}
+    people = {name: Person(slack, f"{name.title()}@example.com") for name in ("ada", "bo", "cy", "many")}
+    return people | {"dee": Person(slack, "Dee@example.com", **in_a_grid("T0SISTER", TEAM))}
+
+
+def in_a_grid(*workspaces):
+    return {"team_id": workspaces[0], "enterprise_user": {"teams": workspaces}}
 
 
 def lease_in(message):
@@ -110,10 +115,11 @@ def test_approvals_are_authorized_and_show_the_outcome_wherever_decided(slack, s
 
     impostors = [
         Person(slack, "dee@example.com", is_email_confirmed=False),
+        Person(slack, "dee@example.com", **in_a_grid("T0SISTER")),
         Person(slack, "guest@example.net", is_restricted=True),
     ]
     for person, refusal in zip(
-        [cy, *impostors], ["Only the team's approvers", "confirmed", "no such lease"], strict=True
+        [cy, *impostors], ["Only the team's approvers", "confirmed", "own workspace", "no such lease"], strict=True
     ):
         assert refusal in text_of(person.answer_to(person.click(request, "Approve")))
     Person(slack, "dee@example.com", team_id="T0OUTSIDE").click(request, "Approve")
@@ -156,11 +162,15 @@ def test_forged_stale_foreign_and_repeated_deliveries_change_nothing(slack, serv
 
 
 @pytest.mark.one_database
-def test_long_lists_stay_inside_the_limits(server, people):
+def test_long_lists_stay_inside_the_limits(slack, server, people):
     many, api = people["many"], server.api("many@example.com")
     for _ in range(20):
         api.ask(template="gated", purpose="😀" * 500)
     assert "There are more" in text_of(many.type("list")) and "There are more" in text_of(many.open_home())
+    spent = many.command("list")
+    slack.responses[spent["trigger_id"]].uses_left = 0
+    many.deliver("slash_commands", spent)
+    shows(lambda: many.inbox, "There are more")
     assert "add the id of one" in text_of(many.type("status"))
     assert "500 characters" in text_of(many.type("new gated " + "x" * 3900))
     assert "Did you mean" in text_of(many.type("nwe " + "😀" * 3900))
@@ -174,14 +184,13 @@ def test_socket_mode_an_outage_and_alerts(serve, aws):
         assert "Your templates: gated, quick" in text_of(ada.type("help"))
         assert "over this template's limit" in ada.submit(ada.type(""), template="quick", duration="9h")["duration"]
         first = slack.sockets[0]
-        first.send(json.dumps({"type": "disconnect", "reason": "refresh_requested"}))
-        until("it connects again", 60, lambda: slack.sockets and first not in slack.sockets)
+        first.send(json.dumps({"type": "disconnect", "reason": "warning"}))
+        until("it connects again", 60, lambda: slack.sockets[-1] is not first)
+        late = ada.command("help")
+        ada.deliver("slash_commands", late, first)
+        assert "Your templates" in text_of(ada.answer_to(late))
+        first.close()
         assert api.post("/slack/commands").status_code != 200
-
-        spent = ada.command("list")
-        slack.responses[spent["trigger_id"]].uses_left = 0
-        ada.deliver("slash_commands", spent)
-        shows(lambda: ada.inbox, "no open lease")
 
         slack.down = True
         ada.deliver("slash_commands", ada.command("new quick 10m $5"))
@@ -189,10 +198,11 @@ def test_socket_mode_an_outage_and_alerts(serve, aws):
         api.wait(lease, "active")
         waiting = api.ask()
         server.restart()
+        slack.refused = {"root@example.com": "access_denied", "chat.postMessage": "accesslimited"}
         slack.failures, slack.down = [429, "internal_error", "invalid_auth"], False
         shows(lambda: ada.inbox, lease["id"], "Ready to use")
         shows(lambda: root.inbox, waiting["id"], "the pool is empty")
-        assert slack.complaints == []
+        assert slack.complaints == [] and slack.refused == {} and "Slack refused" not in server.log
 
         doctor = json.loads(server.run("doctor", "--json", check=False).stdout)
         assert [row["check"]["verdict"] for row in doctor if row["check"]["subject"] == "Slack"] == ["pass"]

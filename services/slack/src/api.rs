@@ -3,21 +3,26 @@
 use std::time::Duration;
 
 use reqwest::{RequestBuilder, StatusCode, header};
-use sandlot_core::{Invalid, Span};
+use sandlot_core::{Invalid, Span, is_private};
+use sandlot_notify::{client_for, retry_after};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use url::Url;
 
-use crate::config::is_private;
-
 /// Refusals that are Slack's trouble or the installation's, and so may pass. Any other is about the message.
-const PASSING: [&str; 14] = [
+const PASSING: [&str; 20] = [
     "ratelimited",
     "rate_limited",
+    "message_limit_exceeded",
     "internal_error",
     "fatal_error",
     "service_unavailable",
     "request_timeout",
+    "update_failed",
+    "external_channel_migrating",
+    "accesslimited",
+    "not_allowed_token_type",
+    "two_factor_setup_required",
     "invalid_auth",
     "not_authed",
     "account_inactive",
@@ -54,8 +59,7 @@ pub(crate) struct Api {
 impl Api {
     pub fn new(base: &Url, token: SecretString) -> std::result::Result<Self, Invalid> {
         // HTTP/1 only, as Socket Mode upgrades one of this client's connections.
-        let client = reqwest::Client::builder().http1_only().redirect(reqwest::redirect::Policy::none()).build();
-        let client = client.map_err(|error| Invalid::new("slack", error.to_string()))?;
+        let client = client_for(base).http1_only().build().map_err(|error| Invalid::new("slack", error.to_string()))?;
         Ok(Self { client, base: base.as_str().trim_end_matches('/').into(), token })
     }
 
@@ -106,8 +110,7 @@ fn private_url(text: &str) -> Result<Url> {
 async fn send(request: RequestBuilder) -> Result<(Value, header::HeaderMap)> {
     let reply = request.send().await?;
     let headers = reply.headers().clone();
-    let retry_after =
-        headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok()).map(Span::seconds);
+    let retry_after = retry_after(&headers);
     if reply.status() != StatusCode::OK {
         return Err(ApiError::Unavailable { why: reply.status().to_string(), retry_after });
     }

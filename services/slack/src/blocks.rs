@@ -4,7 +4,7 @@
 //! limits. `mrkdwn` is for sandlot's own words only.
 
 use jiff::Timestamp;
-use sandlot_core::{LeaseState, lease::Proposal, view::LeaseView};
+use sandlot_core::{LeaseState, Span, lease::Proposal, view::LeaseView};
 use serde_json::{Value, json};
 
 const SECTION_TEXT: usize = 3_000;
@@ -115,16 +115,18 @@ fn headline(lease: &LeaseView) -> Value {
     ))
 }
 
-/// What ending the lease would do.
+/// What ending the lease would do. A button outlives the state that it was drawn for.
 pub(crate) fn consequence(lease: &LeaseView) -> String {
-    match lease.grace.as_secs() {
-        _ if lease.started_at.is_none() => "It has not started, so the request is withdrawn.".into(),
-        0 => format!("Access ends now, and everything in the {} is deleted.", lease.sandbox_kind),
-        _ => format!(
-            "Access ends now and machines stop. Everything in the {} is deleted after {}.",
-            lease.sandbox_kind,
-            lease.grace.in_words()
-        ),
+    let opening = match lease.started_at {
+        Some(_) => "Access ends now",
+        None => "The request is withdrawn. If it has started meanwhile, access ends now",
+    };
+    let kind = &lease.sandbox_kind;
+    match lease.grace {
+        Span::ZERO => format!("{opening}, and everything in the {kind} is deleted."),
+        grace => {
+            format!("{opening} and machines stop. Everything in the {kind} is deleted after {}.", grace.in_words())
+        }
     }
 }
 

@@ -11,8 +11,9 @@ use crate::{
     typing::{Command, parse},
 };
 
-/// With six blocks a card, these stay inside a message's 50 blocks and a view's 100.
-const IN_A_MESSAGE: usize = 8;
+/// Slack refuses a message whose blocks come to about 13,000 characters.
+const IN_A_MESSAGE: usize = 5;
+/// With six blocks a card, this stays inside a view's 100.
 const AT_HOME: usize = 16;
 
 const HELP: &str = "*Borrow a sandbox*

@@ -1,6 +1,6 @@
 //! Setting the app up: its table in the configuration, its manifest, and checking both against the workspace.
 
-use sandlot_core::{Invalid, cloud::Check, is_local};
+use sandlot_core::{Invalid, cloud::Check, is_private};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -28,11 +28,6 @@ pub struct Config {
 
 fn api_url() -> Url {
     Url::parse("https://slack.com/api").expect("it is a URL")
-}
-
-/// Whether a token can be sent there without others reading it.
-pub(crate) fn is_private(url: &Url) -> bool {
-    matches!(url.scheme(), "https" | "wss") || url.host_str().is_some_and(is_local)
 }
 
 impl Config {

@@ -94,8 +94,10 @@ impl App {
             return Some(json!({"challenge": payload["challenge"]}));
         }
         // In a shared channel, `team` is where the app is installed, and only `user` says where the clicker is from.
+        // In Enterprise Grid it names just one of their workspaces, so there the look-up in `actor` has to decide.
         let (user, workspace) = match kind {
             Kind::Command => (&payload["user_id"], &payload["team_id"]),
+            Kind::Interaction if payload["enterprise"].is_object() => (&payload["user"]["id"], &payload["team"]["id"]),
             Kind::Interaction => (&payload["user"]["id"], &payload["user"]["team_id"]),
             Kind::Event => (&payload["event"]["user"], &payload["team_id"]),
         };

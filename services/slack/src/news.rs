@@ -35,11 +35,12 @@ struct Posted {
     ts: String,
 }
 
-struct Later(Undelivered);
+/// An [`Undelivered`] that `?` can make from Slack's errors and the notebook's.
+struct Failure(Undelivered);
 
-type Result<T> = std::result::Result<T, Later>;
+type Result<T> = std::result::Result<T, Failure>;
 
-impl From<ApiError> for Later {
+impl From<ApiError> for Failure {
     fn from(error: ApiError) -> Self {
         Self(match error {
             ApiError::Unavailable { retry_after, .. } => {
@@ -50,7 +51,7 @@ impl From<ApiError> for Later {
     }
 }
 
-impl From<CloudError> for Later {
+impl From<CloudError> for Failure {
     fn from(error: CloudError) -> Self {
         Self(Undelivered::Later { why: error.to_string(), after: None })
     }
@@ -80,7 +81,7 @@ impl Channel for News {
             }
             Courier { app: App::new(self.0.clone(), control.clone()), notice, notes, key, thread }.deliver().await
         };
-        delivered.await.map_err(|Later(undelivered)| undelivered)
+        delivered.await.map_err(|Failure(undelivered)| undelivered)
     }
 }
 

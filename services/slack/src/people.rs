@@ -16,6 +16,7 @@ use crate::{
 
 /// Long enough to span filling in a form. Roles are never cached.
 const MEMORY: Duration = Duration::from_secs(300);
+const NOBODY: [&str; 3] = ["user_not_found", "users_not_found", "user_not_visible"];
 
 #[derive(Default)]
 pub(crate) struct People(Mutex<HashMap<String, (Email, Instant)>>);
@@ -47,10 +48,15 @@ impl Slack {
 
     fn admit(&self, answer: Result<Value>) -> Result<Option<(String, Email)>> {
         let user = match answer {
-            Err(ApiError::Refused(_)) => return Ok(None),
+            Err(ApiError::Refused(why)) if NOBODY.contains(&why.as_str()) => return Ok(None),
+            // Any other refusal says nothing of the person, so their news must wait rather than be dropped.
+            Err(ApiError::Refused(why)) => return Err(ApiError::Unavailable { why, retry_after: None }),
             answer => answer?["user"].take(),
         };
-        let ours = user["team_id"] == *self.config.team_id && user["is_email_confirmed"] == true;
+        // In Enterprise Grid, `team_id` is missing, or is any one of the person's workspaces.
+        let mut workspaces =
+            user["enterprise_user"]["teams"].as_array().into_iter().flatten().chain([&user["team_id"]]);
+        let ours = workspaces.any(|id| *id == *self.config.team_id) && user["is_email_confirmed"] == true;
         let person = ["deleted", "is_bot", "is_stranger"].iter().all(|flag| user[flag] != true);
         let email = user["profile"]["email"].as_str().and_then(|email| email.parse::<Email>().ok());
         let Some((id, email)) = user["id"].as_str().zip(email).filter(|_| ours && person) else { return Ok(None) };

@@ -5,7 +5,7 @@ use std::{error::Error, time::Duration};
 use futures::{SinkExt, StreamExt, stream::FuturesUnordered};
 use reqwest::header;
 use serde_json::{Value, json};
-use tokio::time::Instant;
+use tokio::{sync::oneshot, task::JoinSet, time::Instant};
 use tokio_tungstenite::{
     WebSocketStream,
     tungstenite::{Message, handshake::client::generate_key, protocol::Role},
@@ -15,21 +15,28 @@ use crate::{App, dispatch::Kind};
 
 /// Slack pings every few seconds, so this much silence is a dead connection.
 const SILENCE: Duration = Duration::from_secs(60);
+/// How long a connection is still read after Slack's notice, which comes about 10 seconds before it closes.
+const OVERLAP: Duration = Duration::from_secs(20);
 
 type Failure = Box<dyn Error + Send + Sync>;
 
 impl App {
-    /// Slack drops each connection now and then, so this never returns.
+    /// Slack replaces each connection now and then, so this never returns.
+    ///
+    /// A command that finds no connection is lost, so the next one is opened while the last is still being read.
     pub(crate) async fn listen(&self) {
-        let mut failures = 0;
+        let (mut connections, mut short_lives) = (JoinSet::new(), 0);
         loop {
-            let began = Instant::now();
-            let outcome = self.converse().await;
-            failures = if outcome.is_ok() || began.elapsed() > SILENCE { 0 } else { (failures + 1).min(8) };
-            if let Err(error) = outcome {
-                tracing::warn!(%error, "the connection to Slack broke");
-            }
-            tokio::time::sleep(Duration::from_millis(125 << failures)).await;
+            let (app, began, (current, outgoing)) = (self.clone(), Instant::now(), oneshot::channel());
+            connections.spawn(async move {
+                if let Err(error) = app.converse(current).await {
+                    tracing::warn!(%error, "the connection to Slack broke");
+                }
+            });
+            _ = outgoing.await;
+            while connections.try_join_next().is_some() {}
+            short_lives = if began.elapsed() > SILENCE { 0 } else { (short_lives + 1).min(8) };
+            tokio::time::sleep(Duration::from_millis(125 << short_lives)).await;
         }
     }
 
@@ -46,23 +53,38 @@ impl App {
         Ok(WebSocketStream::from_raw_socket(stream, Role::Client, None).await)
     }
 
-    async fn converse(&self) -> Result<(), Failure> {
+    /// Drops `current` as soon as another connection should be opened.
+    async fn converse(&self, current: oneshot::Sender<()>) -> Result<(), Failure> {
         let mut socket = tokio::time::timeout(SILENCE, self.connect()).await??;
-        let (mut answers, mut open) = (FuturesUnordered::new(), true);
-        while open || !answers.is_empty() {
-            tokio::select! {
-                Some(answer) = answers.next() => socket.send(Message::text(answer)).await?,
-                frame = tokio::time::timeout(SILENCE, socket.next()), if open => {
-                    let Message::Text(text) = frame?.ok_or("Slack closed it")?? else { continue };
-                    let envelope: Value = serde_json::from_str(&text)?;
-                    open = envelope["type"] != "disconnect";
-                    if envelope["envelope_id"].is_string() {
-                        answers.push(self.acknowledge(envelope));
-                    }
+        let (mut answers, mut current) = (FuturesUnordered::new(), Some(current));
+        let mut deadline = Instant::now() + SILENCE;
+        loop {
+            let frame = tokio::select! {
+                Some(answer) = answers.next() => {
+                    socket.send(Message::text(answer)).await?;
+                    continue;
                 }
+                frame = tokio::time::timeout_at(deadline, socket.next()) => frame,
+            };
+            let frame = match frame {
+                Ok(Some(Ok(frame))) => frame,
+                _ if current.is_none() => return Ok(()),
+                broken => broken?.ok_or("Slack closed it")??,
+            };
+            if current.is_some() {
+                deadline = Instant::now() + SILENCE;
+            }
+            let Message::Text(text) = frame else { continue };
+            let envelope: Value = serde_json::from_str(&text)?;
+            match (envelope["type"].as_str(), envelope["reason"].as_str()) {
+                (Some("disconnect"), Some("warning" | "refresh_requested")) => {
+                    (current, deadline) = (None, Instant::now() + OVERLAP);
+                }
+                (Some("disconnect"), _) => return Err(format!("Slack closed it: {}", envelope["reason"]).into()),
+                _ if envelope["envelope_id"].is_string() => answers.push(self.acknowledge(envelope)),
+                _ => {}
             }
         }
-        Ok(())
     }
 
     async fn acknowledge(&self, mut envelope: Value) -> String {

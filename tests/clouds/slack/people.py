@@ -7,11 +7,12 @@ from urllib.parse import urlencode
 
 import requests
 from slack_sdk.signature import SignatureVerifier
+from websockets.sync.server import ServerConnection
 
 from harness.process import until
 
 from .blocks import Json, parts
-from .workspace import SIGNING_SECRET, TEAM, ResponseUrl, Workspace
+from .workspace import SIGNING_SECRET, TEAM, ResponseUrl, Workspace, workspaces_of
 
 PATHS = {"slash_commands": "commands", "interactive": "interactions", "events_api": "events"}
 PATIENCE = 60
@@ -38,14 +39,14 @@ class Person:
     def post(self, path: str, body: str, headers: dict[str, str]) -> requests.Response:
         return self.http.post(self.slack.app_url + path, data=body.encode(), headers=headers, timeout=PATIENCE)
 
-    def deliver(self, kind: str, payload: Json) -> Json | None:
+    def deliver(self, kind: str, payload: Json, socket: ServerConnection | None = None) -> Json | None:
         """Gives the acknowledgement's body."""
         if self.slack.app_url:
             reply = self.post(*signed(kind, payload))
             assert reply.status_code == 200, reply.text
             return reply.json() if reply.content else None
         id = f"envelope-{next(self.slack.numbers)}"
-        socket = until("the app connects", PATIENCE, lambda: self.slack.sockets)[-1]
+        socket = socket or until("the app connects", PATIENCE, lambda: self.slack.sockets)[-1]
         socket.send(json.dumps({"type": kind, "envelope_id": id, "payload": payload}))
         return until("it is acknowledged", PATIENCE, lambda: self.slack.acknowledgements.get(id), 0.005).get("payload")
 
@@ -56,12 +57,14 @@ class Person:
 
     def command(self, text: str) -> Json:
         escaped = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-        sender = {"team_id": self.record["team_id"], "user_id": self.id, "channel_id": "C0GENERAL"}
+        typed_in = TEAM if TEAM in workspaces_of(self.record) else self.record["team_id"]
+        sender = {"team_id": typed_in, "user_id": self.id, "channel_id": "C0GENERAL"}
         return self.occasion() | sender | {"command": "/sandlot", "text": escaped}
 
     def interaction(self, kind: str) -> Json:
         sender = {"team": {"id": TEAM}, "user": {"id": self.id, "team_id": self.record["team_id"]}}
-        return self.occasion() | sender | {"type": kind}
+        grid = {"id": "E0GRID"} if "enterprise_user" in self.record else None
+        return self.occasion() | sender | {"type": kind, "enterprise": grid}
 
     def type(self, text: str) -> Json:
         """Type a command, and give the answer: a message, or the form that opens."""

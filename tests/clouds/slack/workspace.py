@@ -16,6 +16,7 @@ from .blocks import Json, check_blocks, check_view, pings
 
 TEAM = "T0SANDLOT"
 BOT_TOKEN, APP_TOKEN, SIGNING_SECRET = "xoxb-stand-in-bot", "xapp-stand-in-app", "stand-in-signing-secret"
+LONGEST_POST = 13_000  # undocumented; bug reports put it just above this
 SCOPE_OF = {"chat.postMessage": "chat:write", "chat.update": "chat:write", "users.info": "users:read"}
 SCOPE_OF |= {"users.lookupByEmail": "users:read.email"}
 
@@ -30,6 +31,11 @@ class ResponseUrl:
     messages: list[Json] = field(default_factory=list)
 
 
+def workspaces_of(user: Json) -> list[str]:
+    """In Enterprise Grid, a person has several, and `team_id` may be any of them."""
+    return list(user["enterprise_user"]["teams"]) if "enterprise_user" in user else [user["team_id"]]
+
+
 class Workspace:
     def __init__(self) -> None:
         self.users: dict[str, Json] = {}
@@ -41,6 +47,7 @@ class Workspace:
         self.responses: dict[str, ResponseUrl] = {}
         self.complaints: list[str] = []  # what real Slack would have refused, or pinged
         self.failures: list[Any] = []  # for the next calls: 429, 503 or an error's name
+        self.refused: dict[str, str] = {}  # an error's name, for the next call to a method, or about an address
         self.down, self.latency, self.trigger_seconds, self.not_before = False, 0.0, 3.0, 0.0
         self.sockets: list[ServerConnection] = []
         self.acknowledgements: dict[str, Json] = {}
@@ -121,6 +128,8 @@ class Workspace:
                 raise Refused("invalid_auth")
             if SCOPE_OF.get(name, "commands") not in self.scopes:
                 raise Refused("missing_scope")
+            if error_name := self.refused.pop(arguments.get("email", name), None):
+                raise Refused(error_name)
             assert not (as_json and name.startswith("users.")), f"{name} takes no JSON"
             return 200, {"ok": True} | getattr(self, name.replace(".", "_"))(arguments)
         except Refused as refusal:
@@ -154,7 +163,7 @@ class Workspace:
 
     def users_lookupByEmail(self, arguments: Json) -> Json:
         for user in self.users.values():
-            if user["profile"]["email"].lower() == arguments["email"] and user["team_id"] == TEAM:
+            if user["profile"]["email"].lower() == arguments["email"] and TEAM in workspaces_of(user):
                 return {"user": user}
         raise Refused("users_not_found")
 
@@ -162,6 +171,7 @@ class Workspace:
         if message["channel"] not in self.users and message["channel"] not in self.channels:
             raise Refused("not_in_channel")
         self.check_message(message)
+        assert len(json.dumps(message["blocks"], ensure_ascii=False)) <= LONGEST_POST, "msg_blocks_too_long"
         place = {"channel": message["channel"].replace("U", "D", 1), "ts": f"1700000000.{next(self.numbers):06}"}
         self.messages.append(message | place | {"to": message["channel"]})
         return place
