@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Result;
 use clap::Subcommand;
-use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
+use jiff::{Timestamp, ZonedDateTime, civil::DateTime, tz::TimeZone};
 use sandlot_core::view::{LeaseRequest, LeaseView};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -86,12 +86,18 @@ pub async fn run(api: &Api, command: BatchCommand) -> Result<()> {
 
 fn parse_start(typed: &str) -> Result<Timestamp, &'static str> {
     let typed = typed.trim();
-    typed.parse().or_else(|_| {
-        let local = typed.parse::<DateTime>().ok().filter(|_| typed.contains(':'));
-        let local = local.ok_or("give a date and a time, such as \"2027-03-01 09:00\"")?;
-        let zoned = TimeZone::system().to_ambiguous_timestamp(local).unambiguous();
-        zoned.map_err(|_| "the clocks change at that time; add its offset, as in 2027-03-28T02:30+01:00")
-    })
+    if let Ok(exact) = typed.parse() {
+        return Ok(exact);
+    }
+    let local = typed.parse::<DateTime>().ok().filter(|_| typed.contains(':'));
+    let local = local.ok_or("give a date and a time, such as \"2027-03-01 09:00\"")?;
+    // A `DateTime` passes over a zone in brackets.
+    let zone = match typed.contains('[') {
+        true => typed.parse::<ZonedDateTime>().map_err(|_| "that time zone is unknown")?.time_zone().clone(),
+        false => TimeZone::system(),
+    };
+    let start = zone.to_ambiguous_timestamp(local).unambiguous();
+    start.map_err(|_| "the clocks change at that time; add its offset, as in 2027-03-28T02:30+01:00")
 }
 
 fn read_list(file: &Path) -> Result<String> {
@@ -113,5 +119,30 @@ fn read_list(file: &Path) -> Result<String> {
     match text.lines().position(|line| line.split([',', ';', '\t', ' ', '\r', '<']).any(is_damaged)) {
         Some(row) => Err(refuse(&format!("has an address in row {} that is not UTF-8; save it as CSV UTF-8", row + 1))),
         None => Ok(text.into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_start_is_in_the_zone_that_it_names(day in 10..29, hour in 10..24, form in "[ T]", zone in r"\+09:00|\[Asia/Tokyo\]") {
+            let expected = format!("2027-03-{day}T{:02}:00Z", hour - 9).parse::<Timestamp>().unwrap();
+            prop_assert_eq!(parse_start(&format!(" 2027-03-{day}{form}{hour}:00{zone}\r\n")), Ok(expected));
+        }
+    }
+
+    #[test]
+    fn a_start_that_could_be_several_times_is_refused() {
+        for typed in ["2027-03-01", "03/01/2027 09:00", "2027-10-31 02:30[Europe/Berlin]", "2027-03-01 09:00[Nowhere]"]
+        {
+            assert!(parse_start(typed).is_err(), "{typed}");
+        }
     }
 }

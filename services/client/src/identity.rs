@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
-use sandlot_core::is_local;
+use sandlot_core::is_private;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
@@ -32,13 +32,12 @@ pub fn variable(name: &str) -> Option<String> {
 pub fn server_address(typed: &str) -> Result<String> {
     let parse = |text: &str| Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let typed = typed.trim();
-    let is_here = |url: &Url| url.host_str().is_some_and(is_local);
     let url = match typed.contains("://") {
         true => parse(typed),
-        false => parse(&format!("http://{typed}")).filter(is_here).or(parse(&format!("https://{typed}"))),
+        false => parse(&format!("http://{typed}")).filter(is_private).or(parse(&format!("https://{typed}"))),
     };
     match url {
-        Some(url) if url.scheme() == "https" || is_here(&url) => Ok(url.origin().ascii_serialization()),
+        Some(url) if is_private(&url) => Ok(url.origin().ascii_serialization()),
         Some(_) => Err(Kind::BadInput.because("over http, your token would cross the network in the clear; use https")),
         None => Err(Kind::BadInput.because("give the server's address, such as https://sandlot.example.com")),
     }
@@ -160,7 +159,22 @@ impl Identity {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::server_address;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn only_this_machine_is_reached_without_tls(typed in r"(https?://)?(localhost|127\.0\.0\.1|a\.example|:80|[@/#?. \\]){1,5}") {
+            if let Ok(origin) = server_address(&typed) {
+                let host = origin.strip_prefix("http://").and_then(|rest| rest.split(':').next());
+                prop_assert!(host.is_none_or(|host| ["localhost", "127.0.0.1"].contains(&host)), "{origin}");
+                prop_assert_eq!(server_address(&origin).unwrap(), origin);
+            }
+        }
+    }
 
     #[test]
     fn a_server_is_named_as_people_name_it_and_never_reached_in_the_clear() {

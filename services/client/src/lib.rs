@@ -22,6 +22,12 @@ use sandlot_core::one_line;
 
 use crate::{api::Api, failure::Failure, terminal::Output};
 
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(8);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+}
+
 #[derive(Subcommand)]
 pub enum Command {
     /// Sign in to a sandlot server, through the browser

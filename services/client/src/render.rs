@@ -77,7 +77,10 @@ pub fn templates(templates: &[TemplateView]) -> String {
             one.cloud.clone(),
             format!("{} (max {})", one.default_duration, one.max_duration),
             format!("{} (max {})", one.default_budget, one.max_budget),
-            format!("{} {}", one.description, one.availability),
+            match one.description.trim().trim_end_matches('.') {
+                "" => one.availability.clone(),
+                about => format!("{about}. {}", one.availability),
+            },
         ]
     });
     headed(["NAME", "CLOUD", "TIME", "BUDGET", "ABOUT"], rows)

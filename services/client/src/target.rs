@@ -76,7 +76,21 @@ async fn only_one(api: &Api) -> Result<String> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::id_in;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn whatever_is_typed_gives_one_segment_of_a_path(typed in r"(/leases/|[aZ9/?#%.İ \\-]){0,8}") {
+            if let Ok(id) = id_in("leases", &typed) {
+                let url = url::Url::parse(&format!("https://a.example/leases/{id}/end")).unwrap();
+                prop_assert_eq!(Vec::from_iter(url.path_segments().unwrap()), ["leases", &id, "end"]);
+            }
+        }
+    }
 
     #[test]
     fn an_id_is_read_from_an_address_and_never_leaves_its_path() {
