@@ -12,7 +12,7 @@ PYTEST := $(VENV)/bin/pytest
 # $(call need,PROGRAM,DEBIAN PACKAGE)
 need = @command -v $(1) >/dev/null || { echo "$(1) is missing: apt-get install $(2)" >&2; exit 1; }
 
-.PHONY: help demo test e2e lint bench dist build venv node
+.PHONY: help demo test e2e lint bench dist build programs venv node
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z0-9]+:.*## / { printf "make %-6s %s\n", $$1, $$2 }' Makefile
@@ -20,7 +20,7 @@ help: ## List the targets
 demo: venv build ## Run sandlot against stand-in clouds, with no cloud account
 	@$(RUN) -m demo
 
-test: venv node build ## Run every test, on SQLite and PostgreSQL
+test: programs venv node build ## Run every test, on SQLite and PostgreSQL
 	$(RUN) -m harness.postgres sh -ec 'cargo test --workspace; $(PYTEST) --database=both -n 4 --dist loadfile'
 
 e2e: venv ## Run some end-to-end tests on the binary as last built: make e2e ARGS="-k budget"
@@ -47,6 +47,11 @@ dist: ## Make a release archive and a Debian package in dist/
 
 build:
 	$(if $(SANDLOT),,cargo build --workspace)
+
+programs:
+	$(call need,dpkg-gencontrol,dpkg-dev)
+	$(call need,systemd-analyze,systemd)
+	@PYTHONPATH=tests $(PYTHON) -m harness.programs
 
 venv: $(INSTALLED)
 

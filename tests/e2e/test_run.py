@@ -102,7 +102,7 @@ def test_the_aws_cli_and_opentofu_take_the_profile(ada, sandlot):
     who = "aws sts get-caller-identity --query Account --output text"
     assert sandlot.execute("sh", "-c", f'eval "$(sandlot env {lease["id"]})" && {who}').stdout.strip() == account
 
-    tofu = conda_prefix("opentofu-aws", "opentofu=1.11", "terraform-provider-aws=6")
+    tofu = conda_prefix("opentofu")
     (sandlot.home / "main.tf").write_text(TERRAFORM)
     sandlot.execute(tofu / "bin/tofu", "init", f"-plugin-dir={tofu / 'plugins'}")
     apply = [tofu / "bin/tofu", "apply", "-auto-approve", "-no-color"]

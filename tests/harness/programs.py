@@ -1,4 +1,4 @@
-"""Programs that the tests need and Debian does not have, from conda-forge."""
+"""Programs that the tests need, from conda-forge. `python -m harness.programs` fetches them all."""
 
 import fcntl
 import os
@@ -7,20 +7,36 @@ import subprocess
 from pathlib import Path
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sandlot" / "programs"
+PACKAGES = {
+    "actionlint": ["actionlint"],
+    "mailpit": ["mailpit"],
+    "opentofu": ["opentofu=1.11", "tflint", "terraform-provider-aws=6", "terraform-provider-google=7"],
+    "prometheus": ["prometheus"],
+}
 
 
-def conda_prefix(name: str, *packages: str) -> Path:
-    """A folder with `packages` installed in it, made on first use."""
-    prefix = CACHE / name
+def conda_prefix(name: str) -> Path:
+    """A folder with the packages of `name` in it, made on first use and whenever they change."""
+    prefix, wanted = CACHE / name, " ".join(PACKAGES[name])
+    installed = prefix / "complete"
     CACHE.mkdir(parents=True, exist_ok=True)
     with open(CACHE / f"{name}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (prefix / "complete").exists():
-            assert shutil.which("micromamba"), f"{name} is missing: install micromamba, which fetches it"
-            subprocess.run(["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", *packages], check=True)
-            (prefix / "complete").touch()
+        if not installed.exists() or installed.read_text() != wanted:
+            if not shutil.which("micromamba"):
+                raise SystemExit(f"micromamba is missing, to fetch {name} with: see https://mamba.readthedocs.io")
+            print(f"Fetching {wanted}", flush=True)
+            subprocess.run(
+                ["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", *PACKAGES[name]], check=True
+            )
+            installed.write_text(wanted)
     return prefix
 
 
-def program(name: str, package: str = "") -> str:
-    return shutil.which(name) or str(conda_prefix(name, package or name) / "bin" / name)
+def program(name: str) -> str:
+    return str(conda_prefix(name) / "bin" / name)
+
+
+if __name__ == "__main__":
+    for each in PACKAGES:
+        conda_prefix(each)

@@ -11,7 +11,6 @@ from .aws import Json
 from .process import ROOT, clean_environment
 from .programs import conda_prefix
 
-PACKAGES = ("opentofu=1.11", "tflint", "terraform-provider-aws=6", "terraform-provider-google=7")
 # No stand-in answers Google's provider, so OpenTofu makes up its answers.
 MOCKED_GOOGLE = """
 mock_provider "google" {
@@ -31,7 +30,7 @@ class Terraform:
     """A copy of the modules and examples in `folder`. `env` gives it a stand-in AWS."""
 
     def __init__(self, folder: Path, env: dict[str, str] | None = None) -> None:
-        self.folder, prefix, mirror = folder, conda_prefix("opentofu", *PACKAGES), folder / ".providers"
+        self.folder, prefix, mirror = folder, conda_prefix("opentofu"), folder / ".providers"
         for part in ("terraform", "policies"):
             shutil.copytree(ROOT / part, folder / part, ignore=shutil.ignore_patterns(".terraform*", "*.tfstate*"))
         plugins = prefix / "plugins/registry.terraform.io"
