@@ -14,6 +14,8 @@ ADD --chmod=644 https://truststore.pki.rds.amazonaws.com/global/global-bundle.pe
 COPY --from=build /usr/local/bin/sandlot /usr/local/bin/sandlot
 USER 10001
 WORKDIR /var/lib/sandlot
+# The default database is here, and without it no installation will touch the sandboxes.
+VOLUME /var/lib/sandlot
 EXPOSE 8080
 ENTRYPOINT ["sandlot"]
 CMD ["serve"]

@@ -2,7 +2,9 @@
 # Add this to .gitlab-ci.yml. It stores no secret. docs/automation.md has the server's [ci] rule.
 #
 # Set the variable SANDLOT_URL to the server's public_url, and run the jobs on an image that has sandlot.
+# It needs GitLab 18.4 or later, whose tokens tell a fork's merge request from your own.
 .sandlot:
+  stage: deploy
   id_tokens:
     SANDLOT_TOKEN:
       aud: $SANDLOT_URL
@@ -29,6 +31,8 @@ end-preview:
   environment:
     name: preview/$CI_MERGE_REQUEST_IID
     action: stop
+  # By now the branch may be deleted, and the artifacts may have expired.
+  dependencies: []
   variables:
     GIT_STRATEGY: none
   script:

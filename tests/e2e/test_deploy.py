@@ -52,7 +52,8 @@ def test_the_archive_and_the_debian_package_hold_a_working_installation(tmp_path
     with tarfile.open(*tmp_path.glob("*.tar.gz")) as archive:
         modes = {member.name.partition("/")[2]: member.mode for member in archive}
     assert modes["sandlot"] == 0o755
-    assert {"LICENSE", "docs/install.md", "policies/aws/role.json", "terraform/examples/aws/main.tf"} <= modes.keys()
+    assert {"LICENSE", "docs/install.md", "examples/gitlab-ci.yml", "policies/aws/role.json"} <= modes.keys()
+    assert "terraform/examples/aws/main.tf" in modes
 
     (package,), root = tmp_path.glob("*.deb"), tmp_path / "root"
     run("dpkg-deb", "--raw-extract", package, root)
