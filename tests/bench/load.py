@@ -104,7 +104,6 @@ def run(aws: AwsCloud) -> Iterator[str]:
                 write_history(server.folder / "history.jsonl", sample, past, open)
                 server.run("restore", "history.jsonl")
                 server.start()
-                server.api(PEOPLE[0]).wait_for_pool()
                 os.sync()
                 time.sleep(5)
                 yield f"{kind}, {past:,} past and {open:,} open leases"
