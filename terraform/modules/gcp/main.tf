@@ -18,6 +18,9 @@ resource "google_project" "sandlot" {
   org_id          = var.parent_folder == null ? var.organization : null
   folder_id       = var.parent_folder
   billing_account = var.billing_account
+
+  # The default network opens SSH and RDP to the internet.
+  auto_create_network = false
 }
 
 resource "google_project_service" "needed" {
