@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import json
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,8 @@ from clouds.gcp import discovery, pubsub
 from clouds.gcp.discovery import Json
 from clouds.gcp.server import REFRESH_TOKEN, Fault, RecordedCall, Server
 from clouds.gcp.world import BILLING_ACCOUNT, HOME, OBSERVER, ORGANIZATION, REGIONS, SANDBOXES, SANDLOT
+
+from .process import until
 
 ZONE = f"{REGIONS[0]}-a"
 A_YEAR = 365 * 86400
@@ -41,6 +43,10 @@ def refusal_of(request: Any) -> str:
     except HttpError as error:
         return f"{error.status_code} {error.reason}"
     return ""
+
+
+def token(api: Any, lease: Json) -> str:
+    return str(api.act(lease, "credentials")["access_token"])
 
 
 def listed(collection: Any, member: str, method: str = "list", **arguments: Any) -> list[Any]:
@@ -72,6 +78,7 @@ class GcpCloud:
             regions = {json.dumps(REGIONS)}
             pool_size = 1
             policy_delay = "0s"
+            late_charges = "0s"
             endpoint = "{server.url}"
         """
         self.client = functools.cache(self.new_client)
@@ -150,6 +157,39 @@ class GcpCloud:
     def iam_policy(self, project: str, token: str | None = None) -> Json:
         collection, body = self("cloudresourcemanager", token).projects(), {"options": {"requestedPolicyVersion": 3}}
         return dict(collection.getIamPolicy(resource=f"projects/{project}", body=body).execute())
+
+    def project(self, project: str) -> Json:
+        return dict(self("cloudresourcemanager").projects().get(name=f"projects/{project}").execute())
+
+    def budgets_of(self, project: str) -> list[Json]:
+        return [budget for budget in self.budgets() if budget["displayName"].endswith(project)]
+
+    def reads(self, lease: Json, token: str | None) -> bool:
+        """Whether the token can list the bucket that `fill` made."""
+        return not refusal_of(self("storage", token).objects().list(bucket=f"{lease['sandbox_id']}-data"))
+
+    def change_policy(self, project: str, token: str | None, change: Callable[[list[Json]], object]) -> str:
+        """This and the next two give the refusal, or nothing."""
+        policy = self.iam_policy(project, token)
+        change(policy["bindings"])
+        projects = self("cloudresourcemanager", token).projects()
+        return refusal_of(projects.setIamPolicy(resource=f"projects/{project}", body={"policy": policy}))
+
+    def grant(self, project: str, token: str | None, role: str, member: str) -> str:
+        return self.change_policy(project, token, lambda bindings: bindings.append({"role": role, "members": [member]}))
+
+    def share_bucket(self, project: str, token: str, member: str) -> str:
+        policy = {"bindings": [{"role": "roles/storage.admin", "members": [member]}]}
+        return refusal_of(self("storage", token).buckets().setIamPolicy(bucket=f"{project}-data", body=policy))
+
+    def new_account(self, project: str, token: str, name: str) -> Json:
+        accounts = self("iam", token).projects().serviceAccounts()
+        return dict(accounts.create(name=f"projects/{project}", body={"accountId": name}).execute())
+
+    def move(self, project: str, folder: str) -> None:
+        projects = self("cloudresourcemanager").projects()
+        projects.move(name=f"projects/{project}", body={"destinationParent": folder}).execute()
+        until("the project has moved", 30, lambda: self.project(project)["parent"] == folder)
 
 
 @contextlib.contextmanager

@@ -63,6 +63,25 @@ impl Request {
     }
 }
 
+/// A listing across all zones and regions.
+pub(crate) struct Listing {
+    pub items: Vec<Value>,
+    /// Why there may be more.
+    pub gap: Option<Fault>,
+}
+
+impl Listing {
+    /// `unreached` is a zone or region that Google left out.
+    pub fn new<'a>(items: impl IntoIterator<Item = &'a Value>, unreached: Option<&str>) -> Self {
+        let gap = unreached.map(|place| Fault::new(Code::Unavailable, format!("{place} did not answer")));
+        Self { items: items.into_iter().cloned().collect(), gap }
+    }
+
+    pub fn failed(fault: Fault) -> Self {
+        Self { items: Vec::new(), gap: Some(fault) }
+    }
+}
+
 pub(crate) struct Api {
     pub projects: Projects,
     pub folders: Folders,

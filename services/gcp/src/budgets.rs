@@ -1,13 +1,10 @@
-//! A budget for each lease, and the spend that budgets report through Pub/Sub. Their API gives none.
+//! A budget for each lease, from hand-over until Google has billed the last of it.
 
-use std::{collections::BTreeMap, time::Duration};
-
-use base64::{Engine, prelude::BASE64_STANDARD};
 use google_cloud_gax::error::rpc::Code;
 use jiff::Timestamp;
 use sandlot_core::{
-    Money, Span,
-    cloud::{Bill, Loan, Repairs, Result, Site},
+    Span,
+    cloud::{Loan, Repairs, Result, Site},
     spend::day_of,
 };
 use serde::{Deserialize, Serialize};
@@ -15,100 +12,38 @@ use serde_json::{Value, json};
 
 use crate::{
     GcpCloud,
-    api::{Request, exchange, items, last_part, same, text},
+    api::{Request, last_part, same, text},
     fault::{Fault, Reply, Tolerant, retry},
     record::Prepared,
 };
 
 const API: &str = "billingbudgets";
-/// The account that Cloud Billing publishes as.
-const PUBLISHER: &str = "serviceAccount:billing-budget-alert@system.gserviceaccount.com";
 const WRITTEN: &str = "budget";
-const TOTALS: &str = "totals";
-pub const TOPIC_MADE: &str = "topic";
-/// A pull stays open while there is no message.
-const PULL_WAIT: Duration = Duration::from_secs(5);
-const PULL_SIZE: usize = 1_000;
-/// A figure is reported for this long after its message is acknowledged, in case the process dies in between.
-const REPEATED_FOR: Span = Span::hours(1);
+const NAME_START: &str = "sandlot lease in ";
 
+/// Messages name only the budget, so a note says whose it is.
 #[derive(Serialize, Deserialize)]
-struct Total {
-    amount: Money,
-    heard_at: Timestamp,
+struct Subject {
+    lease: String,
+    /// `projects/NUMBER`.
+    project: String,
 }
 
-/// Messages name only the budget, so a note of this name holds its lease.
-fn lease_note(budget_id: &str) -> String {
-    format!("budget:{budget_id}")
+fn subject_note(budget: &str) -> String {
+    format!("budget:{}", last_part(budget))
+}
+
+/// Holds when the project of the budget with this display name was deleted.
+fn retired_note(display_name: &str) -> String {
+    format!("retired:{display_name}")
 }
 
 /// The server picks a budget's id, so this is how one is found after a lost reply.
 fn display_name(site: &Site) -> String {
-    format!("sandlot lease in {}", site.id)
-}
-
-/// The budget's id and its spend so far.
-fn reported(message: &Value) -> Option<(&str, Money)> {
-    let data: Value = serde_json::from_slice(&BASE64_STANDARD.decode(text(&message["data"])).ok()?).ok()?;
-    let cost = data["costAmount"].as_f64().filter(|_| data["currencyCode"] == "USD")?;
-    Some((message["attributes"]["budgetId"].as_str()?, Money::from_f64(cost)))
+    format!("{NAME_START}{}", site.id)
 }
 
 impl GcpCloud {
-    pub(crate) fn topic(&self) -> String {
-        format!("projects/{}/topics/sandlot-{}-budgets", self.config.project, self.installation)
-    }
-
-    pub(crate) fn subscription(&self) -> String {
-        self.topic().replace("/topics/", "/subscriptions/")
-    }
-
-    /// A broken topic fails silently, so each part is checked.
-    pub(crate) async fn keep_topic(&self) -> Result<Repairs> {
-        let (topic, subscription) = (format!("v1/{}", self.topic()), format!("v1/{}", self.subscription()));
-        let find = async |path| self.api.send(Request::get("pubsub", path)).await.unless(Code::NotFound);
-        let make =
-            async |path, body| self.api.send(Request::put("pubsub", path, body)).await.unless(Code::AlreadyExists);
-        let mut repairs = Vec::new();
-        if find(&topic).await?.is_none() {
-            make(&topic, json!({})).await?;
-            repairs.push("Made the topic for budget messages again.".into());
-        }
-        if find(&subscription).await?.is_none_or(|found| found["topic"] != self.topic()) {
-            // One whose topic was deleted stays cut off from a new topic of the same name.
-            self.api.send(Request::delete("pubsub", &subscription)).await.unless(Code::NotFound)?;
-            make(&subscription, json!({"topic": self.topic(), "ackDeadlineSeconds": 30, "expirationPolicy": {}}))
-                .await?;
-            repairs.push("Made the subscription to budget messages again.".into());
-        }
-        if retry(|| self.admit_publisher(&topic)).await? {
-            repairs.push("Let Cloud Billing publish budget messages again.".into());
-        }
-        if self.notes.get(TOPIC_MADE).await? != Some(self.topic()) {
-            self.notes.put(TOPIC_MADE, &self.topic()).await?;
-            repairs.clear();
-        }
-        Ok(repairs)
-    }
-
-    async fn admit_publisher(&self, topic: &str) -> Reply<bool> {
-        let read = Request::get("pubsub", format!("{topic}:getIamPolicy")).with("options.requestedPolicyVersion", 3);
-        let mut policy = self.api.send(read).await?;
-        let mut bindings = items(&policy["bindings"]).to_vec();
-        let role = "roles/pubsub.publisher";
-        if bindings
-            .iter()
-            .any(|binding| binding["role"] == role && items(&binding["members"]).contains(&json!(PUBLISHER)))
-        {
-            return Ok(false);
-        }
-        bindings.push(json!({"role": role, "members": [PUBLISHER]}));
-        policy["bindings"] = bindings.into();
-        self.api.once(&Request::post("pubsub", format!("{topic}:setIamPolicy"), json!({"policy": policy}))).await?;
-        Ok(true)
-    }
-
     fn budget_for(&self, site: &Site, loan: &Loan, prepared: &Prepared) -> Value {
         // Periods run on Pacific time. With no end, the budget never resets and never goes silent.
         let start = day_of(loan.lease.created_at - Span::days(1));
@@ -145,7 +80,8 @@ impl GcpCloud {
 
     async fn delete_budget(&self, budget: &Value) -> Reply<()> {
         let request = Request::delete(API, format!("v1/{}", text(&budget["name"])));
-        self.api.send(request).await.unless(Code::NotFound).map(drop)
+        self.api.send(request).await.unless(Code::NotFound)?;
+        Ok(self.notes.write(&subject_note(text(&budget["name"])), Value::Null).await?)
     }
 
     /// Makes the lease have exactly one budget, of its present amount.
@@ -171,7 +107,8 @@ impl GcpCloud {
         let written = json!({"name": budget["name"], "amount": loan.lease.budget});
         let before = site.notes.read(WRITTEN).await?.unwrap_or_default();
         if before != written {
-            self.notes.put(&lease_note(last_part(text(&budget["name"]))), &loan.lease.id).await?;
+            let subject = Subject { lease: loan.lease.id.clone(), project: prepared.name.clone() };
+            self.notes.put(&subject_note(text(&budget["name"])), &subject).await?;
             site.notes.write(WRITTEN, written.clone()).await?;
         }
         let drifted = changed && before["amount"] == written["amount"];
@@ -188,32 +125,31 @@ impl GcpCloud {
         Ok(found.is_empty() || self.budgets_of(site, listing).await?.is_empty())
     }
 
-    pub(crate) async fn pull_bills(&self) -> Result<Vec<Bill>> {
-        let now = Timestamp::now();
-        let mut totals: BTreeMap<String, Total> = self.notes.get(TOTALS).await?.unwrap_or_default();
-        totals.retain(|_, total| now < total.heard_at + REPEATED_FOR);
-        let call = |verb, body| Request::post("pubsub", format!("v1/{}:{verb}", self.subscription()), body);
-        let pull = call("pull", json!({"maxMessages": PULL_SIZE}));
-        // A pull may give fewer messages than there are.
-        for _ in 0..10 {
-            let wait = || async {
-                exchange(self.api.signed(&pull).await?.timeout(PULL_WAIT)).await.unless(Code::DeadlineExceeded)
-            };
-            let pulled = retry(wait).await?.unwrap_or_default();
-            let received = items(&pulled["receivedMessages"]);
-            if received.is_empty() {
-                break;
+    /// Leaves the budget of a deleted project to [`Self::sweep_budgets`].
+    pub(crate) async fn retire_budget(&self, site: &Site) -> Result<()> {
+        self.notes.put(&retired_note(&display_name(site)), &Timestamp::now()).await
+    }
+
+    /// Deletes the retired budgets that have had their time to report.
+    pub(crate) async fn sweep_budgets(&self) -> Result<()> {
+        let budgets = self.api.list(Request::get(API, self.budgets()).with("pageSize", 100), "budgets").await?;
+        for budget in budgets.iter().filter(|budget| text(&budget["displayName"]).starts_with(NAME_START)) {
+            let note = retired_note(text(&budget["displayName"]));
+            let retired_at = self.notes.get::<Timestamp>(&note).await?;
+            if retired_at.is_some_and(|at| at + self.config.late_charges <= Timestamp::now()) {
+                self.delete_budget(budget).await?;
+                self.notes.write(&note, Value::Null).await?;
             }
-            for (budget_id, amount) in received.iter().filter_map(|item| reported(&item["message"])) {
-                let Some(lease) = self.notes.get::<String>(&lease_note(budget_id)).await? else { continue };
-                // Spend only grows, so the largest figure is the newest, in whatever order they come.
-                let amount = totals.get(&lease).map_or(amount, |total| total.amount.max(amount));
-                totals.insert(lease, Total { amount, heard_at: now });
-            }
-            self.notes.put(TOTALS, &totals).await?;
-            let ids: Vec<&Value> = received.iter().map(|item| &item["ackId"]).collect();
-            self.api.send(call("acknowledge", json!({"ackIds": ids}))).await?;
         }
-        Ok(totals.into_iter().map(|(lease_id, total)| Bill::Total { lease_id, amount: total.amount }).collect())
+        Ok(())
+    }
+
+    /// `None` unless the budget still covers its project and no other. One that was widened reports the whole billing
+    /// account's spend, which would end the lease and delete its data.
+    pub(crate) async fn lease_of_budget(&self, id: &str) -> Result<Option<String>> {
+        let Some(Subject { lease, project }) = self.notes.get(&subject_note(id)).await? else { return Ok(None) };
+        let budget =
+            self.api.send(Request::get(API, format!("{}/{id}", self.budgets()))).await.unless(Code::NotFound)?;
+        Ok(budget.filter(|budget| budget["budgetFilter"]["projects"] == json!([project])).map(|_| lease))
     }
 }

@@ -1,31 +1,21 @@
 //! Compute Engine's listings, and the estimate of what its VMs cost.
 
 use futures::future::join_all;
-use google_cloud_gax::error::rpc::Code;
 use sandlot_core::{
     Money,
-    cloud::{Reading, Result, Site},
+    cloud::{Reading, Result},
     report::{Resource, Running},
 };
 use serde_json::Value;
 
 use crate::{
     GcpCloud,
-    api::{Request, items, last_part, text},
-    fault::{Fault, Reply},
+    api::{Listing, Request, items, last_part, text},
+    fault::Reply,
     prices::{Machine, Prices},
-    record::Prepared,
 };
 
 pub const API: &str = "compute";
-
-/// A listing across all zones and regions.
-#[derive(Default)]
-pub(crate) struct Listing {
-    pub items: Vec<Value>,
-    /// Why there may be more.
-    pub gap: Option<Fault>,
-}
 
 /// The path of the resource that a `selfLink` names.
 pub(crate) fn path_of(link: &Value) -> String {
@@ -47,25 +37,20 @@ impl GcpCloud {
         let request = Request::get(API, format!("compute/v1/projects/{id}/aggregated/{kind}"));
         let pages = match self.api.pages(request).await {
             Ok(pages) => pages,
-            Err(fault) => return Listing { items: Vec::new(), gap: Some(fault) },
+            Err(fault) => return Listing::failed(fault),
         };
         let scopes = || pages.iter().filter_map(|page| page["items"].as_object()).flatten();
         let warned =
             scopes().filter(|(_, scope)| scope["warning"]["code"] == "UNREACHABLE").map(|(name, _)| name.as_str());
         let missed = pages.iter().flat_map(|page| items(&page["unreachables"])).map(text).chain(warned).next();
-        Listing {
-            items: scopes().flat_map(|(_, scope)| items(&scope[kind])).cloned().collect(),
-            gap: missed.map(|scope| Fault::new(Code::Unavailable, format!("{scope} did not answer"))),
-        }
+        Listing::new(scopes().flat_map(|(_, scope)| items(&scope[kind])), missed)
     }
 
-    pub(crate) async fn meter_machines(&self, site: &Site) -> Result<Reading> {
-        if !Prepared::of(site).await?.has(API) {
-            return Ok(Reading::default());
-        }
-        let Listing { items: mut instances, gap } = self.aggregated(&site.id, "instances").await;
-        if let Some(fault) = &gap {
-            tracing::warn!(project = site.id, %fault, "cannot list all VMs");
+    pub(crate) async fn meter_machines(&self, id: &str, reading: &mut Reading) -> Result<()> {
+        let Listing { items: mut instances, gap } = self.aggregated(id, "instances").await;
+        if let Some(fault) = gap {
+            tracing::warn!(project = id, %fault, "cannot list all VMs");
+            reading.partial = true;
         }
         instances.retain(is_running);
         let prices = if instances.is_empty() { Prices::default() } else { self.prices().await? };
@@ -86,7 +71,8 @@ impl GcpCloud {
                 since: text(&instance["lastStartTimestamp"]).parse().ok(),
             }
         };
-        Ok(Reading { running: instances.iter().map(price).collect(), usage: Money::ZERO, partial: gap.is_some() })
+        reading.running.extend(instances.iter().map(price));
+        Ok(())
     }
 
     /// A type's size is the same in every zone, and never changes.

@@ -43,6 +43,9 @@ pub struct Config {
     /// How often to pull budget messages.
     #[serde(default = "billing_interval")]
     pub billing_interval: Span,
+    /// How long a budget outlives its project, so that what Google bills late still reaches the lease.
+    #[serde(default = "late_charges")]
+    pub late_charges: Span,
     /// Calls `ENDPOINT/compute/…` in place of `https://compute.googleapis.com/…`, and likewise for every other API.
     #[schemars(with = "Option<String>")]
     pub endpoint: Option<Url>,
@@ -66,6 +69,10 @@ fn policy_delay() -> Span {
 
 fn billing_interval() -> Span {
     Span::minutes(1)
+}
+
+fn late_charges() -> Span {
+    Span::days(3)
 }
 
 fn text_or_number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {

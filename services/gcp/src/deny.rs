@@ -1,11 +1,18 @@
 //! IAM deny policies, which outweigh every grant, those on single buckets and datasets included.
+//!
+//! Google allows 5 reads and 5 writes of them a minute. So no change is polled for: a note says what was last sent, and
+//! the next look shows how it ended. Where a look is throttled, the note stands in for it.
 
 use google_cloud_gax::error::rpc::Code;
+use jiff::Timestamp;
+use sandlot_core::{Span, cloud::Notebook};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    api::{Api, Request, same},
+    api::{Api, Request, outcome, same, text},
     fault::{Fault, Reply, Tolerant, retry},
+    guardrails::digest,
 };
 
 /// On each template's folder.
@@ -26,38 +33,131 @@ pub fn rule(description: &str, denied: &str, spared: &[String], permissions: &[S
     })
 }
 
-fn collection(resource: &str) -> String {
-    format!("v2/policies/cloudresourcemanager.googleapis.com%2F{}/denypolicies", resource.replace('/', "%2F"))
+/// What is known of a policy. `rules` is their digest.
+#[derive(Serialize, Deserialize)]
+enum Known {
+    Sent { rules: String, operation: String },
+    Seen { rules: String, at: Timestamp },
+    Removed { at: Timestamp },
 }
 
-/// Gives whether anything had to change.
-pub async fn ensure(api: &Api, resource: &str, id: &str, rules: &[Value]) -> Reply<bool> {
-    let collection = collection(resource);
-    match retry(|| write(api, &collection, id, rules)).await {
-        Ok(Some(operation)) => api.finish("iam", "v2", operation).await.map(|_| true),
-        Ok(None) => Ok(false),
-        Err(fault) if fault.code == Code::AlreadyExists => {
-            Err(Fault::new(Code::Aborted, format!("the deny policy {id} is still being created")))
+pub struct Policy<'a> {
+    pub api: &'a Api,
+    pub notes: &'a (dyn Notebook + 'static),
+    /// `folders/NUMBER` or `projects/NUMBER`.
+    pub on: &'a str,
+    pub id: &'a str,
+}
+
+fn digest_of(rules: &[Value]) -> String {
+    digest(&json!(rules).to_string())
+}
+
+impl Policy<'_> {
+    fn collection(&self) -> String {
+        format!("v2/policies/cloudresourcemanager.googleapis.com%2F{}/denypolicies", self.on.replace('/', "%2F"))
+    }
+
+    fn path(&self) -> String {
+        format!("{}/{}", self.collection(), self.id)
+    }
+
+    fn note(&self) -> String {
+        format!("deny:{}/{}", self.on, self.id)
+    }
+
+    async fn known(&self) -> Reply<Option<Known>> {
+        Ok(self.notes.get(&self.note()).await?)
+    }
+
+    async fn remember(&self, known: Option<Known>) -> Reply<()> {
+        Ok(self.notes.put(&self.note(), &known).await?)
+    }
+
+    async fn once(&self, request: &Request) -> Reply<Value> {
+        self.api.once(request).await.map_err(Fault::final_if_throttled)
+    }
+
+    async fn send(&self, request: Request) -> Reply<Option<Value>> {
+        retry(|| self.once(&request)).await.unless(Code::NotFound)
+    }
+
+    /// When the policy was last seen to have these rules.
+    pub async fn seen_at(&self, wanted: &[Value]) -> Reply<Option<Timestamp>> {
+        Ok(match self.known().await? {
+            Some(Known::Seen { rules, at }) if rules == digest_of(wanted) => Some(at),
+            _ => None,
+        })
+    }
+
+    /// Gives whether a change was sent.
+    pub async fn ensure(&self, rules: &[Value]) -> Reply<bool> {
+        retry(|| self.try_to_ensure(rules)).await
+    }
+
+    async fn try_to_ensure(&self, rules: &[Value]) -> Reply<bool> {
+        let (known, wanted) = (self.known().await?, digest_of(rules));
+        let noted = match &known {
+            Some(Known::Sent { rules, .. } | Known::Seen { rules, .. }) => Some(rules),
+            _ => None,
+        };
+        let look = async {
+            // The operation comes first, or it could finish between the two reads and seem to have done nothing.
+            self.check_finished(known.as_ref()).await?;
+            self.send(Request::get("iam", self.path())).await
+        };
+        let present = match look.await {
+            Err(fault) if fault.is_throttled() || fault.is_busy() => match noted {
+                Some(noted) if *noted == wanted => return Ok(false),
+                Some(_) => return Err(fault),
+                None => None,
+            },
+            present => present?,
+        };
+        let request = match present {
+            Some(policy) if same(&policy["rules"], &json!(rules)) => {
+                self.remember(Some(Known::Seen { rules: wanted, at: Timestamp::now() })).await?;
+                return Ok(false);
+            }
+            Some(policy) => Request::put(
+                "iam",
+                self.path(),
+                json!({"displayName": self.id, "etag": policy["etag"], "rules": rules}),
+            ),
+            None => Request::post("iam", self.collection(), json!({"displayName": self.id, "rules": rules}))
+                .with("policyId", self.id),
+        };
+        let operation = self.once(&request).await.unless(Code::AlreadyExists)?.ok_or_else(|| self.busy())?;
+        self.remember(Some(Known::Sent { rules: wanted, operation: text(&operation["name"]).into() })).await?;
+        Ok(true)
+    }
+
+    fn busy(&self) -> Fault {
+        Fault::busy(format!("the deny policy {} is still being written", self.id))
+    }
+
+    /// Fails while the last change is under way, and once where it failed.
+    async fn check_finished(&self, known: Option<&Known>) -> Reply<()> {
+        let Some(Known::Sent { operation, .. }) = known else { return Ok(()) };
+        let Some(operation) = self.send(Request::get("iam", format!("v2/{operation}"))).await? else { return Ok(()) };
+        let ended = outcome(&operation).ok_or_else(|| self.busy())?;
+        if ended.is_err() {
+            self.remember(None).await?;
         }
-        Err(fault) => Err(fault),
+        ended.map(drop)
     }
-}
 
-/// Gives the operation, where a change was needed.
-async fn write(api: &Api, collection: &str, id: &str, rules: &[Value]) -> Reply<Option<Value>> {
-    let path = format!("{collection}/{id}");
-    let request = match api.send(Request::get("iam", &path)).await.unless(Code::NotFound)? {
-        Some(policy) if same(&policy["rules"], &json!(rules)) => return Ok(None),
-        Some(policy) => Request::put("iam", path, json!({"displayName": id, "etag": policy["etag"], "rules": rules})),
-        None => Request::post("iam", collection, json!({"displayName": id, "rules": rules})).with("policyId", id),
-    };
-    api.once(&request).await.map(Some)
-}
-
-pub async fn remove(api: &Api, resource: &str, id: &str) -> Reply<()> {
-    let request = Request::delete("iam", format!("{}/{id}", collection(resource)));
-    if let Some(operation) = api.send(request).await.unless(Code::NotFound)? {
-        api.finish("iam", "v2", operation).await?;
+    /// Asks at most once a minute, so it may be called until its effect shows. Gives when it last asked.
+    pub async fn remove(&self) -> Reply<Timestamp> {
+        let (known, now) = (self.known().await?, Timestamp::now());
+        if let Some(Known::Removed { at }) = known
+            && now < at + Span::minutes(1)
+        {
+            return Ok(at);
+        }
+        // A policy that is still being written would appear after its removal.
+        retry(|| self.check_finished(known.as_ref())).await?;
+        self.send(Request::delete("iam", self.path())).await?;
+        self.remember(Some(Known::Removed { at: now })).await.map(|()| now)
     }
-    Ok(())
 }

@@ -132,7 +132,7 @@ impl GcpCloud {
         let remedy = "Start `sandlot serve`, which makes it again. Until then only estimates can freeze a lease.";
         Some(match self.api.send(Request::get("pubsub", format!("v1/{name}"))).await.unless(Code::NotFound) {
             Ok(Some(found)) if found["topic"] == self.topic() => Check::pass(subject, format!("They go to {name}.")),
-            Ok(None) if self.notes.read(crate::budgets::TOPIC_MADE).await.ok()?.is_none() => return None,
+            Ok(None) if self.notes.read(crate::bills::TOPIC_MADE).await.ok()?.is_none() => return None,
             Ok(_) => Check::fail(subject, format!("The subscription {name} is gone, or has lost its topic."), remedy),
             Err(fault) => Check::fail(subject, fault.to_string(), "Check gcp.project, and sandlot's roles on it."),
         })

@@ -25,6 +25,11 @@ impl Fault {
         Self { code, text: message.to_lowercase(), message, retried: false }
     }
 
+    /// See [`Self::is_busy`].
+    pub fn busy(message: String) -> Self {
+        Self { text: "operationinprogress".into(), ..Self::new(Code::Aborted, message) }
+    }
+
     /// From the `error` of a reply or of an operation. Compute Engine and Cloud SQL give only an HTTP status.
     pub fn from_error(error: &Value, http_status: Option<u16>) -> Self {
         let named = error["status"].as_str().and_then(|name| Code::try_from(name).ok());
@@ -59,9 +64,17 @@ impl Fault {
     pub fn is_transient(&self) -> bool {
         use Code::*;
         let passing = matches!(self.code, Unavailable | Internal | Unknown | DeadlineExceeded | Aborted | Cancelled);
+        (passing && self.quota().is_none()) || self.is_throttled()
+    }
+
+    pub fn is_throttled(&self) -> bool {
         // Compute Engine throttles with a 403.
-        let throttled = self.code == ResourceExhausted || self.mentions(&["ratelimitexceeded"]);
-        (passing || throttled) && self.quota().is_none()
+        (self.code == Code::ResourceExhausted || self.mentions(&["ratelimitexceeded"])) && self.quota().is_none()
+    }
+
+    /// For a limit that is counted by the minute, which a few seconds of retries do not outlast.
+    pub fn final_if_throttled(self) -> Self {
+        Self { retried: self.is_throttled(), ..self }
     }
 
     /// Another operation on the resource has yet to finish.
@@ -126,6 +139,13 @@ impl From<reqwest::Error> for Fault {
     fn from(error: reqwest::Error) -> Self {
         let unanswered = error.is_timeout() && !error.is_connect();
         Self::new(if unanswered { Code::DeadlineExceeded } else { Code::Unavailable }, in_full(&error))
+    }
+}
+
+/// Trouble with a note, in the midst of calls to Google.
+impl From<CloudError> for Fault {
+    fn from(error: CloudError) -> Self {
+        Self::new(Code::Unavailable, error.to_string())
     }
 }
 

@@ -40,6 +40,10 @@ fn typed<T: DeserializeOwned>(name: String, body: &Value) -> Reply<T> {
     serde_json::from_value(body).map_err(|error| Fault::new(Code::InvalidArgument, error.to_string()))
 }
 
+fn put_back(policy: &str, template: &str) -> String {
+    format!("Put back the policy {policy} on the folder of {template}.")
+}
+
 impl GcpCloud {
     async fn shelves(&self) -> Result<BTreeMap<String, Shelf>> {
         Ok(self.notes.get(NOTE).await?.unwrap_or_default())
@@ -74,6 +78,11 @@ impl GcpCloud {
         for (name, shelf, repaired) in try_join_all(updates).await? {
             shelves.insert(name, shelf);
             repairs.extend(repaired);
+        }
+        self.notes.put(NOTE, &shelves).await?;
+        repairs.extend(self.keep_deny_policies(&shelves).await?);
+        for shelf in shelves.values_mut().filter(|shelf| !shelf.in_force) {
+            shelf.in_force = self.has_come_into_force(shelf).await?;
         }
         self.notes.put(NOTE, &shelves).await?;
         for name in unused {
@@ -117,18 +126,45 @@ impl GcpCloud {
             None => retry(|| self.folder_named(&name)).await?,
         };
         let written = self.write_policies(&folder, &policies, before.map(|shelf| &shelf.policies)).await?;
-        let (mut shelf, repairs) = match before.filter(|shelf| shelf.policies == policies) {
-            Some(shelf) => {
-                let repair = |policy| format!("Put back the policy {policy} on the folder of {name}.");
-                (shelf.clone(), written.into_iter().map(repair).collect())
-            }
+        let (shelf, repairs) = match before.filter(|shelf| shelf.policies == policies) {
+            Some(shelf) => (shelf.clone(), written.iter().map(|policy| put_back(policy, &name)).collect()),
             None => (Shelf { folder, policies, written_at: Timestamp::now(), in_force: false }, Vec::new()),
         };
-        if !shelf.in_force && Timestamp::now() >= shelf.written_at + self.config.policy_delay {
-            let checks = shelf.policies.specs.iter().map(|(name, spec)| self.is_effective(&shelf.folder, name, spec));
-            shelf.in_force = try_join_all(checks).await?.into_iter().all(|effective| effective);
-        }
         Ok((name, shelf, repairs))
+    }
+
+    fn deny_policy_of<'a>(&'a self, shelf: &'a Shelf) -> deny::Policy<'a> {
+        deny::Policy { api: &self.api, notes: &*self.notes, on: &shelf.folder, id: deny::GUARDRAILS }
+    }
+
+    /// Google may allow fewer reads than there are folders, so those longest unseen come first.
+    async fn keep_deny_policies(&self, shelves: &BTreeMap<String, Shelf>) -> Reply<Repairs> {
+        let mut queue = Vec::new();
+        for (name, shelf) in shelves {
+            queue.push((self.deny_policy_of(shelf).seen_at(&shelf.policies.deny_rules).await?, name));
+        }
+        queue.sort();
+        let mut repairs = Vec::new();
+        for (_, name) in queue {
+            let shelf = &shelves[name];
+            if self.deny_policy_of(shelf).ensure(&shelf.policies.deny_rules).await? && shelf.in_force {
+                repairs.push(put_back(deny::GUARDRAILS, name));
+            }
+        }
+        Ok(repairs)
+    }
+
+    async fn has_come_into_force(&self, shelf: &Shelf) -> Reply<bool> {
+        if Timestamp::now() < shelf.written_at + self.config.policy_delay {
+            return Ok(false);
+        }
+        let checks = shelf.policies.specs.iter().map(|(name, spec)| self.is_effective(&shelf.folder, name, spec));
+        let are_effective = try_join_all(checks).await?.into_iter().all(|effective| effective);
+        let (denials, rules) = (self.deny_policy_of(shelf), &shelf.policies.deny_rules);
+        if denials.seen_at(rules).await?.is_none() {
+            denials.ensure(rules).await?;
+        }
+        Ok(are_effective && denials.seen_at(rules).await?.is_some())
     }
 
     /// Gives the names of those that had to be written, and the full names of this installation's unused ones.
@@ -189,9 +225,6 @@ impl GcpCloud {
             if was_ours && !wanted.specs.contains_key(constraint) {
                 self.delete_policy(policy).await?;
             }
-        }
-        if deny::ensure(&self.api, folder, deny::GUARDRAILS, &wanted.deny_rules).await? {
-            written.push(deny::GUARDRAILS.into());
         }
         Ok(written)
     }

@@ -51,12 +51,11 @@ impl GcpCloud {
     }
 
     pub(crate) async fn stop_all(&self, site: &Site) -> Result<Vec<Finding>> {
-        let Some(prepared) = Prepared::read(site).await? else { return Ok(Vec::new()) };
+        let prepared = self.prepared_as_lent(site).await?;
         let Survey { halts, mut findings } = self.find_running(&site.id, &prepared).await;
         let mut stopped: Vec<Stopped> = site.notes.get(NOTE).await?.unwrap_or_default();
         // The first note stands, as a later round may see a pool half shrunk.
         let fresh: Vec<&Halt> = halts.iter().filter(|halt| !stopped.iter().any(|noted| noted.is_of(halt))).collect();
-        let scalers_are_stopping = fresh.iter().any(|halt| halt.phase == Phase::Scalers);
         if !fresh.is_empty() {
             let at = Timestamp::now();
             let note = |halt: &Halt| Stopped {
@@ -69,16 +68,18 @@ impl GcpCloud {
             site.notes.put(NOTE, &stopped).await?;
             site.notes.write(THAWING, Value::Null).await?;
         }
-        for phase in [Phase::Scalers, Phase::Machines] {
+        let is_overdue = |halt: &Halt| stopped.iter().any(|noted| noted.is_of(halt) && noted.is_overdue());
+        for phase in [Phase::Scalers, Phase::Groups, Phase::Machines] {
+            // A group refuses until the earlier phases have taken effect.
+            let is_early = halts.iter().any(|halt| halt.phase < phase && !is_overdue(halt));
             let due: Vec<&Halt> = halts.iter().filter(|halt| halt.phase == phase && site.notes.is_held()).collect();
             let orders: Vec<_> = due.iter().map(|halt| self.order(&halt.stop)).collect();
             let outcomes: Vec<_> = stream::iter(orders).buffered(AT_ONCE).collect().await;
             for (halt, outcome) in due.into_iter().zip(outcomes) {
                 let why = match outcome {
-                    // A group refuses until its autoscaler is off.
-                    Err(fault) if fault.is_rejection() && scalers_are_stopping => continue,
+                    Err(fault) if fault.is_rejection() && is_early => continue,
                     Err(fault) if !fault.is_busy() => format!("could not be stopped. {fault}"),
-                    _ if stopped.iter().any(|noted| noted.is_of(halt) && noted.is_overdue()) => {
+                    _ if is_overdue(halt) => {
                         format!("was first told to stop over {} ago, and is running", PATIENCE.in_words())
                     }
                     _ => continue,

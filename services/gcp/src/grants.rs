@@ -10,7 +10,7 @@ use sandlot_core::{Tier, cloud::Loan};
 use crate::{
     GcpCloud,
     fault::{Reply, retry},
-    guardrails::catalog::{TIERS, gather, quoted_roles},
+    guardrails::catalog::{TIERS, gather, quoted},
 };
 
 const TITLE: &str = "sandlot";
@@ -40,7 +40,7 @@ fn tenant_roles(tier: Tier, services: &[String]) -> Vec<(String, String)> {
             let modified = "api.getAttribute('iam.googleapis.com/modifiedGrantsByRole', [])";
             roles.push((
                 "resourcemanager.projectIamAdmin".into(),
-                format!(" && {modified}.hasOnly([{}])", quoted_roles(some)),
+                format!(" && {modified}.hasOnly([{}])", quoted("roles/", some)),
             ));
         }
     }

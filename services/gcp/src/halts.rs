@@ -8,16 +8,18 @@ use serde_json::{Value, json};
 
 use crate::{
     GcpCloud,
-    api::{Request, items, text},
+    api::{Listing, Request, items, text},
     compute::{self, is_running, path_of, resource},
-    fault::Fault,
+    databases,
+    inventory::{finding, global},
     record::Prepared,
 };
 
-/// What would relaunch machines is stopped before them, and comes back after them.
+/// What would relaunch machines, or keep them from stopping, is stopped before them, and comes back after them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Phase {
     Scalers,
+    Groups,
     Machines,
 }
 
@@ -39,14 +41,30 @@ impl Survey {
         self.halts.push(Halt { resource, phase, stop, undo });
     }
 
-    fn unlisted(&mut self, service: &str, kind: &str, fault: &Fault) {
-        let resource =
-            Resource { service: service.into(), kind: kind.into(), region: "global".into(), id: String::new() };
-        self.findings.push(Finding {
-            resource,
-            why: format!("cannot be listed, so some may run on. {fault}"),
-            remedy: None,
-        });
+    /// Gives what was listed, and reports a gap.
+    fn take(&mut self, service: &str, kind: &str, listing: Listing) -> Vec<Value> {
+        if let Some(fault) = listing.gap {
+            let why = format!("cannot be listed, so some may run on. {fault}");
+            self.findings.push(finding(global(service, kind, ""), why, None));
+        }
+        listing.items
+    }
+
+    /// A group refuses to stop a VM while it balances zones, as regional ones do by default, or does not repair VMs.
+    fn add_group(&mut self, group: &Value) {
+        let (mut stop, mut undo) = (json!({}), json!({}));
+        for (policy, key, refusing, willing) in [
+            ("updatePolicy", "instanceRedistributionType", "PROACTIVE", "NONE"),
+            ("instanceLifecyclePolicy", "defaultActionOnFailure", "DO_NOTHING", "REPAIR"),
+        ] {
+            if group[policy][key] == refusing {
+                (stop[policy], undo[policy]) = (json!({key: willing}), json!({key: refusing}));
+            }
+        }
+        if stop != json!({}) {
+            let set = |body| Request::patch(compute::API, path_of(&group["selfLink"]), body);
+            self.add(resource("InstanceGroupManager", group), Phase::Groups, set(stop), set(undo));
+        }
     }
 }
 
@@ -60,6 +78,9 @@ impl GcpCloud {
                 node_groups = self.survey_clusters(id, &groups, &mut survey).await;
             }
             self.survey_autoscalers(id, &mut survey).await;
+            for group in groups.iter().filter(|group| !node_groups.contains(&path_of(&group["selfLink"]))) {
+                survey.add_group(group);
+            }
             self.survey_instances(id, &groups, &node_groups, &mut survey).await;
         }
         if prepared.has("cloudsql") {
@@ -69,11 +90,7 @@ impl GcpCloud {
     }
 
     async fn listed(&self, id: &str, kind: &str, survey: &mut Survey) -> Vec<Value> {
-        let listing = self.aggregated(id, kind).await;
-        if let Some(fault) = listing.gap {
-            survey.unlisted(compute::API, kind, &fault);
-        }
-        listing.items
+        survey.take(compute::API, kind, self.aggregated(id, kind).await)
     }
 
     async fn survey_autoscalers(&self, id: &str, survey: &mut Survey) {
@@ -97,16 +114,14 @@ impl GcpCloud {
         instances.retain(is_running);
         // A VM's metadata names its group, but the tenant can write that.
         let mut owners = Vec::new();
-        for group in
-            groups.iter().filter(|_| !instances.is_empty()).map(|group| path_of(&group["selfLink"])).collect::<Vec<_>>()
-        {
-            let listing = Request::post(compute::API, format!("{group}/listManagedInstances"), Value::Null);
-            match self.api.list(listing, "managedInstances").await {
-                Ok(members) => {
-                    owners.extend(members.iter().map(|member| (path_of(&member["instance"]), group.clone())))
-                }
-                Err(fault) => survey.unlisted(compute::API, "instanceGroupManagers", &fault),
-            }
+        let groups = if instances.is_empty() { &[] } else { groups };
+        for group in groups {
+            let group = path_of(&group["selfLink"]);
+            let request = Request::post(compute::API, format!("{group}/listManagedInstances"), Value::Null);
+            let members = self.api.list(request, "managedInstances").await;
+            let listing = members.map_or_else(Listing::failed, |items| Listing { items, gap: None });
+            let members = survey.take(compute::API, "instanceGroupManagers", listing);
+            owners.extend(members.iter().map(|member| (path_of(&member["instance"]), group.clone())));
         }
         // While a listing of groups or clusters fails, what may be theirs waits for the next round.
         let is_sure = !survey.findings.iter().any(|finding| {
@@ -119,9 +134,13 @@ impl GcpCloud {
                 Some((_, group)) if node_groups.contains(group) => continue,
                 Some((_, group)) if !is_sure && group.contains("/gke-") => continue,
                 Some((_, group)) => {
-                    let body = json!({"instances": [instance["selfLink"]]});
-                    let call = |verb| Request::post(compute::API, format!("{group}/{verb}Instances"), body.clone());
-                    (call("stop"), call("start"))
+                    let link = &instance["selfLink"];
+                    let call = |verb, body| Request::post(compute::API, format!("{group}/{verb}Instances"), body);
+                    // Unless it is forced, a group first waits out a delay of the tenant's choosing.
+                    (
+                        call("stop", json!({"instances": [link], "forceStop": true})),
+                        call("start", json!({"instances": [link]})),
+                    )
                 }
                 None if claims_a_group && !is_sure => continue,
                 None => {
@@ -137,9 +156,11 @@ impl GcpCloud {
     async fn survey_clusters(&self, id: &str, groups: &[Value], survey: &mut Survey) -> BTreeSet<String> {
         let locations = format!("v1/projects/{id}/locations");
         let listing = self.api.send(Request::get("container", format!("{locations}/-/clusters"))).await;
-        let listing = listing.inspect_err(|fault| survey.unlisted("container", "Cluster", fault)).unwrap_or_default();
+        let listing = listing.map_or_else(Listing::failed, |reply| {
+            Listing::new(items(&reply["clusters"]), reply["missingZones"][0].as_str())
+        });
         let mut node_groups = BTreeSet::new();
-        for cluster in items(&listing["clusters"]) {
+        for cluster in survey.take("container", "Cluster", listing) {
             let (name, location) = (text(&cluster["name"]), text(&cluster["location"]));
             let named = |kind: &str, id| Resource {
                 service: "container".into(),
@@ -148,9 +169,9 @@ impl GcpCloud {
                 id,
             };
             if cluster["autopilot"]["enabled"] == true {
-                let why = "Google runs an Autopilot cluster's nodes, and they cannot be stopped".into();
-                let remedy = Some("Scale its workloads to zero, or end the lease.".into());
-                survey.findings.push(Finding { resource: named("Cluster", name.into()), why, remedy });
+                let why = "Google runs an Autopilot cluster's nodes, and they cannot be stopped";
+                let remedy = Some("Scale its workloads to zero, or end the lease.");
+                survey.findings.push(finding(named("Cluster", name.into()), why, remedy));
                 continue;
             }
             for pool in items(&cluster["nodePools"]) {
@@ -181,23 +202,10 @@ impl GcpCloud {
     }
 
     async fn survey_databases(&self, id: &str, survey: &mut Survey) {
-        let instances = format!("v1/projects/{id}/instances");
-        let listing = self.api.list(Request::get("sqladmin", &instances), "items").await;
-        for instance in listing.inspect_err(|fault| survey.unlisted("sqladmin", "Instance", fault)).unwrap_or_default()
-        {
-            let (name, region) = (text(&instance["name"]), text(&instance["region"]));
-            let resource = Resource {
-                service: "sqladmin".into(),
-                kind: "Instance".into(),
-                region: region.into(),
-                id: name.into(),
-            };
-            let set = |to| {
-                Request::patch("sqladmin", format!("{instances}/{name}"), json!({"settings": {"activationPolicy": to}}))
-            };
-            if instance["settings"]["activationPolicy"] != "NEVER" {
-                survey.add(resource, Phase::Machines, set("NEVER"), set("ALWAYS"));
-            }
+        for instance in survey.take(databases::API, "Instance", self.running_databases(id).await) {
+            let path = format!("v1/projects/{id}/instances/{}", text(&instance["name"]));
+            let set = |to| Request::patch(databases::API, &path, json!({"settings": {"activationPolicy": to}}));
+            survey.add(databases::resource(&instance), Phase::Machines, set("NEVER"), set("ALWAYS"));
         }
     }
 }

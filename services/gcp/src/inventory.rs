@@ -16,6 +16,15 @@ const FURNITURE: [&str; 4] = [
     "serviceusage.googleapis.com/Service",
 ];
 
+/// A resource of no region. With no `id`, it stands for a listing.
+pub(crate) fn global(service: &str, kind: &str, id: &str) -> Resource {
+    Resource { service: service.into(), kind: kind.into(), region: "global".into(), id: id.into() }
+}
+
+pub(crate) fn finding(resource: Resource, why: impl ToString, remedy: Option<&str>) -> Finding {
+    Finding { resource, why: why.to_string(), remedy: remedy.map(String::from) }
+}
+
 fn resource(asset: &Value) -> Resource {
     let (service, kind) = text(&asset["assetType"]).split_once(".googleapis.com/").unwrap_or_default();
     Resource {
@@ -46,16 +55,7 @@ impl GcpCloud {
                 Inventory { resources, unknown: Vec::new() }
             }
             Err(fault) => {
-                let resource = Resource {
-                    service: "cloudasset".into(),
-                    kind: String::new(),
-                    region: "global".into(),
-                    id: String::new(),
-                };
-                Inventory {
-                    resources: Vec::new(),
-                    unknown: vec![Finding { resource, why: fault.to_string(), remedy: None }],
-                }
+                Inventory { resources: Vec::new(), unknown: vec![finding(global("cloudasset", "", ""), fault, None)] }
             }
         }
     }

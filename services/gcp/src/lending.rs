@@ -18,10 +18,7 @@ const TOKEN_MARGIN: Span = Span::seconds(5);
 
 fn spreading<T>(since: Option<Timestamp>) -> Progress<T> {
     let waited = since.map_or(Span::ZERO, |since| Span::between(since, Timestamp::now()));
-    Progress::pending(
-        (waited.as_secs() / 4).clamp(1, 15),
-        "waiting for the grant to work, which can take Google minutes",
-    )
+    Progress::pending((waited.as_secs() / 4).clamp(1, 15), "waiting for access to work, which can take Google minutes")
 }
 
 fn console_link(id: &str) -> String {
@@ -45,7 +42,7 @@ impl GcpCloud {
         let project = self.project(&site.id).await?;
         self.check_usable(site, &project, Some(&loan.lease.id)).await?;
         tokio::try_join!(
-            self.label_for(site, &project, &loan.lease),
+            self.label_for(site, &project, loan),
             self.place(site, &project, &prepared.folder),
             self.link_billing(&site.id),
             self.keep_budget(site, loan, &prepared),
@@ -78,7 +75,8 @@ impl GcpCloud {
             self.link_billing(&site.id),
             self.keep_budget(site, loan, &prepared),
         );
-        Ok([access?.1, moved?, overrides?, billing?, budget?].concat())
+        let repairs = [access?.1, moved?, overrides?, billing?, budget?].concat();
+        self.label_for(site, &project, loan).await.map(|()| repairs)
     }
 
     pub(crate) async fn token_for(&self, site: &Site, loan: &Loan, visitor: &Visitor) -> Result<Credentials> {
@@ -135,14 +133,10 @@ impl GcpCloud {
         let (account, _) = self.let_in(site, loan, &prepared).await?;
         self.keep_budget(site, loan, &prepared).await?;
         self.enable_accounts(site).await?;
-        deny::remove(&self.api, &prepared.name, deny::SHUT_OUT).await?;
+        let opened_at = self.deny_policy(site, &prepared, deny::SHUT_OUT).remove().await?;
         if !self.restart(site).await? {
             return Ok(Progress::pending(5, "starting what was running"));
         }
-        Ok(if self.has_access(site, &account).await? {
-            Progress::Done(())
-        } else {
-            Progress::pending(5, "waiting for access to return, which can take Google minutes")
-        })
+        Ok(if self.has_access(site, &account).await? { Progress::Done(()) } else { spreading(Some(opened_at)) })
     }
 }

@@ -3,10 +3,12 @@
 //! Each template has a folder, and its guardrails sit there. A project is made in that folder, lent once and deleted.
 
 mod api;
+mod bills;
 mod budgets;
 mod compute;
 mod config;
 mod creation;
+mod databases;
 mod deny;
 mod diagnosis;
 mod fault;
@@ -45,7 +47,7 @@ use secrecy::SecretString;
 use serde_json::{Value, json};
 
 pub use self::config::Config;
-use self::{api::Api, guardrails::Plan};
+use self::{api::Api, guardrails::Plan, record::Prepared};
 
 pub struct GcpCloud {
     config: Config,
@@ -129,8 +131,16 @@ impl Cloud for GcpCloud {
     }
 
     async fn set_up(&self) -> Result<Progress<Repairs>> {
-        let (folders, billing, topic, prices) =
-            tokio::join!(self.set_up_folders(), self.check_billing_account(), self.keep_topic(), self.refresh_prices());
+        let (folders, billing, topic, prices, swept) = tokio::join!(
+            self.set_up_folders(),
+            self.check_billing_account(),
+            self.keep_topic(),
+            self.refresh_prices(),
+            self.sweep_budgets(),
+        );
+        if let Err(error) = swept {
+            tracing::warn!(%error, "cannot delete the budgets of ended leases; the next check tries again");
+        }
         if let Err(error) = prices {
             tracing::warn!(%error, "cannot read prices; the last ones stand, and those missing are guessed");
         }
@@ -170,7 +180,14 @@ impl Cloud for GcpCloud {
     }
 
     async fn meter(&self, site: &Site, _loan: &Loan) -> Result<Reading> {
-        self.meter_machines(site).await
+        let (prepared, mut reading) = (Prepared::of(site).await?, Reading::default());
+        if prepared.has("compute") {
+            self.meter_machines(&site.id, &mut reading).await?;
+        }
+        if prepared.has("cloudsql") {
+            self.meter_databases(&site.id, &mut reading).await;
+        }
+        Ok(reading)
     }
 
     async fn bills(&self, _sandbox_ids: &[String], _since: Date) -> Result<Vec<Bill>> {
@@ -189,8 +206,8 @@ impl Cloud for GcpCloud {
         self.reopen(site, loan).await
     }
 
-    async fn wipe(&self, site: &Site, lease: Option<&Lease>, found: Tally) -> Result<WipeReport> {
-        self.tear_down(site, lease, found).await
+    async fn wipe(&self, site: &Site, lease: Option<&Lease>, found: &dyn Tally) -> Result<WipeReport> {
+        self.tear_down(site, lease, Some(found)).await
     }
 
     async fn hold(&self, site: &Site, held: bool) -> Result<()> {
@@ -211,7 +228,7 @@ impl Cloud for GcpCloud {
                 Progress::Pending { after, note } => return Ok(Progress::Pending { after, note }),
             }
         }
-        let report = self.tear_down(&site, None, Arc::new(drop)).await?;
+        let report = self.tear_down(&site, None, None).await?;
         match (report.is_clean(), report.is_stuck()) {
             (true, _) => Ok(Progress::Done(())),
             (_, true) => Err(CloudError::Refused(report.trouble())),
@@ -223,7 +240,7 @@ impl Cloud for GcpCloud {
         let in_use = self.own_projects().await?.into_iter().filter(|project| !record::is_deleted(project));
         let sightings = in_use.map(|mut project| Sighting {
             key: project.labels.remove(record::KEY_LABEL),
-            lent_until: project.labels.contains_key(record::LEASE_LABEL).then(jiff::Timestamp::now),
+            lent_until: record::lent_until(&project),
             lease: project.labels.remove(record::LEASE_LABEL),
             id: project.project_id,
         });

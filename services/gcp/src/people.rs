@@ -124,14 +124,14 @@ impl GcpCloud {
         left: BTreeSet<String>,
     ) -> Result<()> {
         for person in roster.denied.difference(&left) {
-            deny::remove(&self.api, &prepared.name, &policy_for(person)).await?;
+            self.deny_policy(site, prepared, &policy_for(person)).remove().await?;
         }
         roster.update(site, |roster| roster.denied = &left - &roster.strangers).await?;
         let permissions = gather_qualified(&prepared.services, |service| &service.frozen);
         for person in &roster.denied {
             let Some(principal) = deny_principal(&format!("user:{person}")) else { continue };
             let rule = deny::rule("Left the team", &principal, &self.spared, &permissions);
-            match deny::ensure(&self.api, &prepared.name, &policy_for(person), &[rule]).await {
+            match self.deny_policy(site, prepared, &policy_for(person)).ensure(&[rule]).await {
                 Err(fault) if fault.is_rejection() && fault.names(person) => {} // their account is gone
                 other => drop(other?),
             }

@@ -206,6 +206,12 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
+        fn a_description_names_its_family_in_any_place(family in "[A-Z][0-9][A-Z]?", spot: bool, place in "\\PC{1,20}") {
+            let description = format!("{}{family} Instance Ram running in {place}", if spot { "Spot Preemptible " } else { "" });
+            prop_assert_eq!(part(&description), Some(format!("{} ram", family.to_lowercase())));
+        }
+
+        #[test]
         fn an_unknown_machine_is_never_free(name in "[a-z0-9-]{0,20}") {
             let machine = Machine::new(&json!({"machineType": name}), None);
             let (hourly, guessed) = Prices::default().hourly(&machine);

@@ -2,16 +2,15 @@
 
 use google_cloud_resourcemanager_v3::model::{Project, project::State};
 use google_cloud_wkt::FieldMask;
-use sandlot_core::{
-    Lease,
-    cloud::{CloudError, Repairs, Result, Site},
-};
+use jiff::Timestamp;
+use sandlot_core::cloud::{CloudError, Loan, Repairs, Result, Site};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     GcpCloud,
     api::{RESOURCE_MANAGER, list_all},
     fault::{Reply, retry},
+    guardrails::catalog::{SERVICES, gather_qualified, qualified},
 };
 
 pub const INSTALLATION_LABEL: &str = "sandlot-installation";
@@ -19,6 +18,8 @@ pub const KEY_LABEL: &str = "sandlot-key";
 pub const TEMPLATE_LABEL: &str = "sandlot-template";
 pub const LEASE_LABEL: &str = "sandlot-lease";
 const TEAM_LABEL: &str = "sandlot-team";
+/// Holds `t` and Unix seconds, as a value must start with a letter.
+const EXPIRY_LABEL: &str = "sandlot-expires";
 pub const HOLD_LABEL: &str = "sandlot-hold";
 const LENT_TO: &str = "lent_to";
 
@@ -54,6 +55,12 @@ impl Prepared {
 
 pub(crate) fn is_deleted(project: &Project) -> bool {
     project.state == State::DeleteRequested
+}
+
+/// When the labels say that the project's lease ends. An expiry that cannot be read has passed.
+pub(crate) fn lent_until(project: &Project) -> Option<Timestamp> {
+    let expiry = || Timestamp::from_second(project.labels.get(EXPIRY_LABEL)?.strip_prefix('t')?.parse().ok()?).ok();
+    project.labels.contains_key(LEASE_LABEL).then(|| expiry().unwrap_or_else(Timestamp::now))
 }
 
 impl GcpCloud {
@@ -101,9 +108,28 @@ impl GcpCloud {
         self.check_labels(site, project, lease).await
     }
 
-    pub(crate) async fn label_for(&self, site: &Site, project: &Project, lease: &Lease) -> Result<()> {
+    pub(crate) async fn label_for(&self, site: &Site, project: &Project, loan: &Loan) -> Result<()> {
+        let (lease, expiry) = (&loan.lease, format!("t{}", loan.expires_at.as_second()));
         site.notes.put(LENT_TO, &lease.id).await?;
-        Ok(self.label(project, &[(LEASE_LABEL, Some(&lease.id)), (TEAM_LABEL, Some(&lease.team))]).await?)
+        let labels = [(LEASE_LABEL, Some(&*lease.id)), (TEAM_LABEL, Some(&lease.team)), (EXPIRY_LABEL, Some(&expiry))];
+        Ok(self.label(project, &labels).await?)
+    }
+
+    /// Read from the project itself where there is no note, as after the database was restored from a backup.
+    pub(crate) async fn prepared_as_lent(&self, site: &Site) -> Result<Prepared> {
+        if let Some(prepared) = Prepared::read(site).await? {
+            return Ok(prepared);
+        }
+        let project = self.project(&site.id).await?;
+        self.check_ours(site, &project)?;
+        let all: Vec<String> = SERVICES.keys().cloned().collect();
+        let disabled = self.disabled_among(&project.name, gather_qualified(&all, |service| &service.apis)).await?;
+        let is_enabled = |name: &String| SERVICES[name].apis.iter().any(|api| !disabled.contains(&qualified(api)));
+        Ok(Prepared {
+            name: project.name,
+            folder: project.parent,
+            services: all.into_iter().filter(is_enabled).collect(),
+        })
     }
 
     /// This installation's projects in all of sandlot's folders, deleted ones too.

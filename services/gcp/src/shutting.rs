@@ -22,7 +22,10 @@ type Reader<'a> = (&'a str, Timestamp);
 impl GcpCloud {
     /// Goes by the project's id alone: it is never reused, and no mismatch should leave a tenant in.
     pub(crate) async fn lock(&self, site: &Site, loan: Option<&Loan>) -> Result<()> {
-        let Some(prepared) = Prepared::read(site).await? else { return Ok(()) };
+        if loan.is_none() && Prepared::read(site).await?.is_none() {
+            return Ok(());
+        }
+        let prepared = self.prepared_as_lent(site).await?;
         let keeps_work = loan.is_some_and(|loan| loan.lease.state.holds_work());
         let identities = Identities::renew(site, loan, keeps_work).await?;
         self.forget_grants(site).await?;
@@ -41,7 +44,15 @@ impl GcpCloud {
 
     /// Trouble with the reader must not leave the tenant in, so the door then closes without it.
     async fn close_but_for(&self, reader: Option<Reader<'_>>, site: &Site, prepared: &Prepared) -> Result<()> {
-        let Some((account, _)) = reader else { return Ok(self.close_door(None, site, prepared).await?) };
+        let Some((account, _)) = reader else {
+            // Deletion is next and ends all access, so it does not queue for one of the few writes that Google allows.
+            return match self.close_door(None, site, prepared).await {
+                Err(fault) if fault.is_throttled() => {
+                    Ok(self.grant(&site.id, &Grants::default(), |_| false).await.map(drop)?)
+                }
+                outcome => Ok(outcome?),
+            };
+        };
         let fault = match self.ensure_account(site, account).await {
             Ok(_) => match self.close_door(reader, site, prepared).await {
                 Err(fault) if !fault.is_transient() => fault,
@@ -57,7 +68,7 @@ impl GcpCloud {
         Ok(())
     }
 
-    async fn close_door(&self, reader: Option<Reader<'_>>, site: &Site, prepared: &Prepared) -> Reply<()> {
+    pub(crate) async fn close_door(&self, reader: Option<Reader<'_>>, site: &Site, prepared: &Prepared) -> Reply<()> {
         let mut spared = self.spared.clone();
         spared.push(deny::service_agents(&prepared.name));
         spared.extend(reader.and_then(|(account, _)| deny_principal(&format!("serviceAccount:{account}"))));
@@ -65,10 +76,12 @@ impl GcpCloud {
         let rules = [deny::rule("The lease is frozen or over", deny::EVERYONE, &spared, &permissions)];
         let grants = reader.map(|(account, until)| Grants::for_reader(&prepared.services, account, until));
         let grants = grants.unwrap_or_default();
-        let (denied, revoked) = tokio::join!(
-            deny::ensure(&self.api, &prepared.name, deny::SHUT_OUT, &rules),
-            self.grant(&site.id, &grants, |_| false),
-        );
+        let policy = self.deny_policy(site, prepared, deny::SHUT_OUT);
+        let (denied, revoked) = tokio::join!(policy.ensure(&rules), self.grant(&site.id, &grants, |_| false),);
         denied.and(revoked).map(drop)
+    }
+
+    pub(crate) fn deny_policy<'a>(&'a self, site: &'a Site, prepared: &'a Prepared, id: &'a str) -> deny::Policy<'a> {
+        deny::Policy { api: &self.api, notes: &*site.notes, on: &prepared.name, id }
     }
 }

@@ -3,9 +3,9 @@
 use google_cloud_gax::error::rpc::Code;
 use google_cloud_resourcemanager_v3::model::Project;
 use sandlot_core::{
-    Lease,
+    Lease, Span,
     cloud::{CloudError, Result, Site, Tally},
-    report::{Finding, Inventory, Resource, WipeReport},
+    report::{Inventory, Resource, WipeReport},
 };
 use serde_json::{Value, json};
 
@@ -16,6 +16,7 @@ use crate::{
     config::deny_principal,
     fault::{Fault, Reply, Tolerant, retry},
     grants::Grants,
+    inventory::{finding, global},
     record::{HOLD_LABEL, Prepared, is_deleted},
 };
 
@@ -24,21 +25,24 @@ const SEEN_DELETED: &str = "deleted";
 const CONTENTS: &str = "contents";
 const SHARED_VPC_LIEN: &str = "xpn.googleapis.com";
 
-fn global(service: &str, kind: &str, id: &str) -> Resource {
-    Resource { service: service.into(), kind: kind.into(), region: "global".into(), id: id.into() }
-}
-
-fn finding(resource: Resource, why: impl ToString, remedy: Option<&str>) -> Finding {
-    Finding { resource, why: why.to_string(), remedy: remedy.map(String::from) }
-}
-
 /// Stops a worker that has lost its claim before it destroys anything.
 fn check_claim(site: &Site) -> Reply<()> {
     if site.notes.is_held() { Ok(()) } else { Err(Fault::new(Code::Cancelled, "another worker took over")) }
 }
 
+/// A project that was never lent has no receipt to add to.
+async fn tally(found: Option<&dyn Tally>, resource: Resource) -> Result<()> {
+    let Some(found) = found else { return Ok(()) };
+    found.add(vec![resource]).await
+}
+
 impl GcpCloud {
-    pub(crate) async fn tear_down(&self, site: &Site, lease: Option<&Lease>, found: Tally) -> Result<WipeReport> {
+    pub(crate) async fn tear_down(
+        &self,
+        site: &Site,
+        lease: Option<&Lease>,
+        found: Option<&dyn Tally>,
+    ) -> Result<WipeReport> {
         let itself = global(RESOURCE_MANAGER, "Project", &site.id);
         let mut report = WipeReport::default();
         if site.notes.read(SEEN_DELETED).await?.is_none() {
@@ -56,7 +60,7 @@ impl GcpCloud {
                 self.check_before_deleting(site, &project, lease).await?;
                 self.evict(site).await?;
                 self.note_contents(site).await?;
-                match self.delete_project(site, &project, &found).await {
+                match self.delete_project(site, &project, found).await {
                     Err(fault) if !fault.is_transient() => {
                         let remedy = "Clear what Google names; sandlot keeps trying.";
                         return Ok(WipeReport {
@@ -80,17 +84,23 @@ impl GcpCloud {
         report.removed = contents.into_iter().flat_map(|contents| contents.resources).chain([itself]).collect();
 
         let budget = global("billingbudgets", "Budget", &site.id);
-        match self.remove_budgets(site).await {
-            Ok(true) => {}
-            Ok(false) => report.pending.push(finding(budget, "Google is deleting it", None)),
-            Err(fault) if fault.is_transient() => return Err(fault.into()),
-            Err(fault) => {
-                report.stuck.push(finding(budget, fault, Some("Check sandlot's roles on the billing account.")))
+        let may_be_billed = lease.is_some_and(|lease| lease.started_at.is_some());
+        let of_budget = if may_be_billed && self.config.late_charges > Span::ZERO {
+            self.retire_budget(site).await?;
+            format!("Its budget stays for {}, to report late charges.", self.config.late_charges.in_words())
+        } else {
+            match self.remove_budgets(site).await {
+                Ok(true) => {}
+                Ok(false) => report.pending.push(finding(budget, "Google is deleting it", None)),
+                Err(fault) if fault.is_transient() => return Err(fault.into()),
+                Err(fault) => {
+                    report.stuck.push(finding(budget, fault, Some("Check sandlot's roles on the billing account.")))
+                }
             }
-        }
+            "The billing account lists no budget for it.".into()
+        };
         report.proof = format!(
-            "Google reports the project as DELETE_REQUESTED, and the billing account lists no budget for it. Google \
-             erases its contents after 30 days.{unlisted}"
+            "Google reports the project as DELETE_REQUESTED, and erases its contents after 30 days. {of_budget}{unlisted}"
         );
         Ok(report)
     }
@@ -138,7 +148,7 @@ impl GcpCloud {
         Ok(())
     }
 
-    async fn delete_project(&self, site: &Site, project: &Project, found: &Tally) -> Reply<()> {
+    async fn delete_project(&self, site: &Site, project: &Project, found: Option<&dyn Tally>) -> Reply<()> {
         // Billing goes first, so that a project whose deletion is blocked stops costing.
         if !self.billing_of(&site.id).await?.billing_account_name.is_empty() {
             check_claim(site)?;
@@ -147,7 +157,7 @@ impl GcpCloud {
         let liens = Request::get(RESOURCE_MANAGER, "v3/liens").with("parent", &project.name);
         for lien in self.api.list(liens, "liens").await? {
             check_claim(site)?;
-            found(global(RESOURCE_MANAGER, "Lien", last_part(text(&lien["name"]))));
+            tally(found, global(RESOURCE_MANAGER, "Lien", last_part(text(&lien["name"])))).await?;
             if lien["origin"] == SHARED_VPC_LIEN {
                 self.disable_shared_vpc(&site.id).await?;
             }
@@ -189,13 +199,13 @@ impl GcpCloud {
     }
 
     /// Gives whether there were any Cloud Endpoints services.
-    async fn delete_endpoints(&self, site: &Site, found: &Tally) -> Reply<bool> {
+    async fn delete_endpoints(&self, site: &Site, found: Option<&dyn Tally>) -> Reply<bool> {
         let api = "servicemanagement";
         let services =
             self.api.list(Request::get(api, "v1/services").with("producerProjectId", &site.id), "services").await?;
         for name in services.iter().map(|service| text(&service["serviceName"])) {
             check_claim(site)?;
-            found(global(api, "ManagedService", name));
+            tally(found, global(api, "ManagedService", name)).await?;
             if let Some(operation) =
                 self.api.send(Request::delete(api, format!("v1/services/{name}"))).await.unless(Code::NotFound)?
             {
@@ -223,11 +233,15 @@ impl GcpCloud {
             retry(restore).await?;
         }
         self.evict(site).await?;
+        if let Some(prepared) = Prepared::read(site).await? {
+            // The deletion may have gone ahead with no deny policy.
+            self.close_door(None, site, &prepared).await?;
+        }
         Ok(format!(
             "{id} is back, closed to its team and with no billing account, so it costs nothing. To read it, be one of \
-             gcp.trusted_principals and run `gcloud billing projects link {id} --billing-account {account}`; it then \
-             has no budget. Services may take 36 hours to return. Cloud Storage objects, Pub/Sub messages and VMs with \
-             their disks may be lost for good.",
+             gcp.trusted_principals and run `gcloud billing projects link {id} --billing-account {account}`; nothing \
+             then limits its spend. Services may take 36 hours to return. Cloud Storage objects, Pub/Sub messages and \
+             VMs with their disks may be lost for good.",
             id = site.id,
             account = self.config.billing_account,
         ))

@@ -26,7 +26,8 @@ PRICES = [  # dollars an hour in us-central1
 def require_account(call: Call, name: str) -> None:
     verb = call.name.split(".")[-1].replace("patch", "update")
     others = {"get": "billing.accounts.get", "updateBillingInfo": "billing.resourceAssociations.create"}
-    require_held(call, others.get(verb, f"billing.budgets.{verb}"), "/".join(name.split("/")[:2]))
+    permission = f"billing.budgets.{verb}" if call.name.startswith(BUDGETS) else others[verb]
+    require_held(call, permission, "/".join(name.split("/")[:2]))
 
 
 @handles("cloudbilling:billingAccounts.get")
@@ -97,6 +98,12 @@ def store_budget(call: Call, budget: Json) -> Json:
 def create_budget(call: Call) -> Json:
     require_account(call, call["parent"])
     return store_budget(call, call.body | {"name": f"{call['parent']}/budgets/{uuid.uuid4()}"})
+
+
+@handles(f"{BUDGETS}.get")
+def get_budget(call: Call) -> Json:
+    require_account(call, call["name"])
+    return call.entry("budgets", call["name"])
 
 
 @handles(f"{BUDGETS}.patch")

@@ -1,4 +1,4 @@
-"""VMs, zonal managed instance groups with their autoscalers, and Shared VPC."""
+"""VMs, managed instance groups with their autoscalers, and Shared VPC."""
 
 import time
 from collections import defaultdict
@@ -28,7 +28,7 @@ SIZES = {  # cores, MiB, A100 GPUs
 def project_of(call: Call) -> Project:
     kind, verb = call.name.split(":")[1].split(".")
     verb = VERBS.get(verb, verb)
-    kind = "organizations" if "ableXpn" in verb else kind
+    kind = "organizations" if "ableXpn" in verb else kind.replace("regionI", "i")
     return project_using(call, f"compute.{kind}.{verb}", call["project"])
 
 
@@ -36,11 +36,16 @@ def operation(call: Call, status: str = "RUNNING") -> Json:
     return {"name": f"operation-{next(call.world.numbers)}", "status": status}
 
 
-def placed(project: Project, zone: str, collection: str, thing: Json) -> Json:
-    zone = f"{ROOT}/{project.id}/zones/{zone}"
+def for_groups(*verbs: str) -> list[str]:
+    return [f"compute:{start}nstanceGroupManagers.{verb}" for start in ("i", "regionI") for verb in verbs]
+
+
+def placed(project: Project, place: str, collection: str, thing: Json) -> Json:
+    scope = "region" if place[-1].isdigit() else "zone"
+    link = f"{ROOT}/{project.id}/{scope}s/{place}"
     things = project.things[KINDS[collection]]
     check(thing["name"] not in things, f"The resource '{thing['name']}' already exists", "ALREADY_EXISTS")
-    return things.setdefault(thing["name"], thing | {"zone": zone, "selfLink": f"{zone}/{collection}/{thing['name']}"})
+    return things.setdefault(thing["name"], thing | {scope: link, "selfLink": f"{link}/{collection}/{thing['name']}"})
 
 
 def found(project: Project, kind: str, name: str) -> Json:
@@ -76,7 +81,8 @@ def resize(call: Call, project: Project, group: Json, size: int) -> None:
     while len(members(project, group)) < size:
         metadata = {"items": [{"key": "created-by", "value": group["selfLink"]}]}
         member = {"name": f"{group['baseInstanceName']}-{next(call.world.numbers)}", "metadata": metadata}
-        launch(call, project, group["zone"].split("/")[-1], member | {"machineType": "e2-medium"})
+        zone = group.get("zone") or f"{group['region']}-a"
+        launch(call, project, zone.split("/")[-1], member | {"machineType": "e2-medium"})
     group["targetSize"] = size
 
 
@@ -124,7 +130,7 @@ def list_everywhere(call: Call) -> Json:
     page = call.page("items", list(project_of(call).things[KINDS[collection]].values()))
     zones: dict[str, Json] = defaultdict(lambda: {collection: []})
     for thing in page.get("items", []):
-        zones[f"zones/{thing['zone'].split('/')[-1]}"][collection].append(thing)
+        zones["/".join(thing["selfLink"].split("/")[-4:-2])][collection].append(thing)
     return page | {"items": {"zones/asia-east1-a": {"warning": {"code": "NO_RESULTS_ON_PAGE"}}, **zones}}
 
 
@@ -137,26 +143,39 @@ def get_machine_type(call: Call) -> Json:
     return {"name": call["machineType"], "guestCpus": cores, "memoryMb": memory, "accelerators": attached}
 
 
-@handles("compute:instanceGroupManagers.insert")
+@handles(*for_groups("insert"))
 def insert_group(call: Call) -> Json:
-    project = project_of(call)
-    resize(call, project, placed(project, call["zone"], "instanceGroupManagers", call.body), call.body["targetSize"])
+    project, region = project_of(call), call.params.get("region")
+    defaults = {"updatePolicy": {"instanceRedistributionType": "PROACTIVE"}} if region else {}
+    group = placed(project, region or call["zone"], "instanceGroupManagers", defaults | call.body)
+    resize(call, project, group, call.body["targetSize"])
     return operation(call)
 
 
-@handles("compute:instanceGroupManagers.listManagedInstances")
+@handles(*for_groups("patch"))
+def patch_group(call: Call) -> Json:
+    group = found(project_of(call), GROUPS, call["instanceGroupManager"])
+    group.update({policy: group.get(policy, {}) | change for policy, change in call.body.items()})
+    return operation(call)
+
+
+@handles(*for_groups("listManagedInstances"))
 def list_members(call: Call) -> Json:
     project = project_of(call)
     listed = members(project, found(project, GROUPS, call["instanceGroupManager"]))
     return call.page("managedInstances", [{"instance": member["selfLink"]} for member in listed])
 
 
-@handles("compute:instanceGroupManagers.stopInstances", "compute:instanceGroupManagers.startInstances")
+@handles(*for_groups("stopInstances", "startInstances"))
 def switch_members(call: Call) -> Json:
     project, stopping = project_of(call), call.name.endswith("stopInstances")
     group = found(project, GROUPS, call["instanceGroupManager"])
     scaled = [s for s in project.things[SCALERS].values() if s["target"].split("/")[-1] == group["name"]]
     check(all(s["autoscalingPolicy"].get("mode") == "OFF" for s in scaled), "The group is autoscaled.")
+    check(group.get("updatePolicy", {}).get("instanceRedistributionType") != "PROACTIVE", "The group balances zones.")
+    check(group.get("instanceLifecyclePolicy", {}).get("defaultActionOnFailure") != "DO_NOTHING", "Repairs are off.")
+    if stopping and group.get("standbyPolicy", {}).get("initialDelaySec") and not call.body.get("forceStop"):
+        return operation(call)  # they stop only after the delay
     for member in (found(project, INSTANCES, link.split("/")[-1]) for link in call.body["instances"]):
         check(member in members(project, group), f"{member['name']} is not a member of the group.")
         check(member["status"] == ("RUNNING" if stopping else "TERMINATED"), f"{member['name']} is {member['status']}.")

@@ -36,7 +36,11 @@ def create_cluster(call: Call) -> Json:
 
 @handles(f"{GKE}.list")
 def list_clusters(call: Call) -> Json:
-    return {"clusters": list(project_using(call, "container.clusters.list", call["parent"]).things[CLUSTERS].values())}
+    clusters = project_using(call, "container.clusters.list", call["parent"]).things[CLUSTERS].values()
+    if region := call.world.settings.unreachable:
+        reached = [cluster for cluster in clusters if not cluster["location"].startswith(region)]
+        return {"clusters": reached, "missingZones": [f"{region}-a"]}
+    return {"clusters": list(clusters)}
 
 
 @handles(f"{GKE}.nodePools.setSize", f"{GKE}.nodePools.setAutoscaling")
@@ -68,9 +72,10 @@ def create_database(call: Call) -> Json:
 
 @handles("sqladmin:instances.list")
 def list_databases(call: Call) -> Json:
-    return call.page(
-        "items", list(project_using(call, "cloudsql.instances.list", call["project"]).things[DATABASES].values())
-    )
+    databases = project_using(call, "cloudsql.instances.list", call["project"]).things[DATABASES].values()
+    region = call.world.settings.unreachable
+    page = call.page("items", [database for database in databases if database["region"] != region])
+    return page | {"warnings": [{"code": "REGION_UNREACHABLE", "region": region}] if region else []}
 
 
 @handles("sqladmin:instances.patch")

@@ -24,6 +24,7 @@ BOOLEANS = {
     "storage.publicAccessPrevention",
     "storage.uniformBucketLevelAccess",
 }
+MEMBER_TYPES = {"user": "WorkspacePrincipal", "group": "WorkspaceGroup", "domain": "Domain"}
 
 
 def for_both(verb: str) -> tuple[str, str]:
@@ -107,7 +108,7 @@ def store_constraint(call: Call) -> Json:
     else:
         call.entry("constraints", name)
     check(re.fullmatch(r"custom\.[A-Za-z0-9]{1,71}", name.split("/")[-1]), "The constraint's name is invalid.")
-    check(len(call.body["condition"]) <= 1500 and len(call.body["displayName"]) <= 200, "The constraint is too long.")
+    check(len(call.body["condition"]) <= 1000 and len(call.body["displayName"]) <= 200, "The constraint is too long.")
     table[name] = call.body | {"updateTime": stamp(time.time())}
     return table[name]
 
@@ -150,6 +151,10 @@ def check_machine(world: World, project: Project, machine_type: str) -> None:
 
 def check_grant(world: World, project: Project, role: str, member: str) -> None:
     if effective(world, project.name, "iam.managed.allowedPolicyMembers")["enforce"]:
-        enforce(member.endswith((f"@{DOMAIN}", ".gserviceaccount.com")), "iam.managed.allowedPolicyMembers")
+        enforce(
+            member.endswith((f"@{DOMAIN}", f":{DOMAIN}", ".gserviceaccount.com")), "iam.managed.allowedPolicyMembers"
+        )
     for name, condition in conditions(world, project, "iam.googleapis.com/AllowPolicy"):
-        enforce(f"'{role}'" not in condition or not member.startswith(("user:", "group:")), name)
+        endings, kinds = (re.findall(r"'([^']+)'", listed) for listed in re.findall(r"\[(.*?)\]", condition))
+        kind = f"iam.googleapis.com/{MEMBER_TYPES.get(member.partition(':')[0])}"
+        enforce(not (role.endswith(tuple(endings)) and kind in kinds), name)

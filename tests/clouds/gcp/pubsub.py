@@ -81,10 +81,11 @@ def acknowledge(call: Call) -> Json:
 
 
 def report(world: World, project: str, cost: float, credits: float) -> None:
-    """Each of the project's budgets sends its message twice. A broken topic fails silently."""
+    """Each budget that covers the project sends its message twice. A broken topic fails silently."""
     for budget in world.tables["budgets"].values():
         topic, filter = budget.get("notificationsRule", {}).get("pubsubTopic"), budget["budgetFilter"]
-        if project not in filter["projects"] or PUBLISHER not in str(world.tables["topic policies"].get(topic)):
+        covered = filter["projects"] or [project]
+        if project not in covered or PUBLISHER not in str(world.tables["topic policies"].get(topic)):
             continue
         _, account, _, id = budget["name"].split("/")
         data = {

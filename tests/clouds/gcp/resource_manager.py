@@ -126,9 +126,8 @@ def undelete_project(call: Call) -> Json:
 
 @handles(f"{API}:projects.getIamPolicy")
 def get_iam_policy(call: Call) -> Json:
-    policy = project_for(call, "resourcemanager.projects.getIamPolicy", call["resource"], deleted_too=True).policies[
-        -1
-    ][1]
+    project = project_for(call, "resourcemanager.projects.getIamPolicy", call["resource"], deleted_too=True)
+    _, policy = project.policies[-1]
     if call.body.get("options", {}).get("requestedPolicyVersion") == 3:
         return policy
     plain = [

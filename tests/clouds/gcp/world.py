@@ -69,6 +69,7 @@ class Settings:
     project_quota: int = 1000  # deleted ones count
     billing_quota: int = 1000
     currency: str = "USD"
+    unreachable: str = ""  # a region that listings of clusters and databases leave out, with a warning
 
 
 @dataclass

@@ -13,13 +13,14 @@ pub const BASE: &str = "base";
 #[serde(deny_unknown_fields, default)]
 pub struct Service {
     pub apis: Vec<String>,
-    pub gated: Vec<String>,
+    pub companions: Vec<String>,
     pub needs: Vec<String>,
     pub roles: Vec<String>,
     pub grantable: Vec<String>,
     pub read: Vec<String>,
     pub frozen: Vec<String>,
     pub costly: Vec<String>,
+    pub runs_on: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -90,8 +91,8 @@ pub fn gather_qualified(services: &[String], field: impl Fn(&Service) -> &Vec<St
 }
 
 /// Roles as a list's items in a condition.
-pub fn quoted_roles(roles: &[String]) -> String {
-    roles.iter().map(|role| format!("'roles/{role}'")).collect::<Vec<_>>().join(",")
+pub fn quoted(prefix: &str, roles: &[String]) -> String {
+    roles.iter().map(|role| format!("'{prefix}{role}'")).collect::<Vec<_>>().join(",")
 }
 
 /// The service that people mean by `name`, which may be one of its APIs or the start of its permissions.
@@ -100,6 +101,6 @@ pub fn service_named(name: &str) -> Option<&'static str> {
     let name = name.trim_end_matches(".googleapis.com");
     let mut services = SERVICES.iter();
     let found = services
-        .find(|(key, service)| *key == name || service.apis.iter().chain(&service.gated).any(|api| api == name));
+        .find(|(key, service)| *key == name || service.apis.iter().chain(&service.companions).any(|api| api == name));
     found.map(|(key, _)| key.as_str())
 }

@@ -17,11 +17,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use self::catalog::{Custom, Entry, RULES, gather, gather_qualified, qualified, quoted_roles};
+use self::catalog::{Custom, Entry, RULES, SERVICES, gather, qualified, quoted};
 use crate::{Config, deny};
 
-/// Google's limit on a custom constraint's condition.
-const MAX_CONDITION: usize = 1_500;
+/// Google's limit on a custom constraint's condition, by its guides. Its API reference says 1,500.
+const MAX_CONDITION: usize = 1_000;
 
 /// What a folder is given. It is stored, so that a folder stays guarded after its template is gone.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -110,7 +110,11 @@ impl Plan {
     fn filled(&self, value: &Value, config: &Config) -> Value {
         match value {
             Value::String(word) if word == "$services" => {
-                json!(gather_qualified(&self.services, |service| &service.gated))
+                let chosen = self.services.iter().map(|name| &SERVICES[name]);
+                chosen
+                    .flat_map(|service| service.apis.iter().chain(&service.companions))
+                    .map(|api| qualified(api))
+                    .collect()
             }
             Value::String(word) if word == "$locations" => {
                 self.regions.iter().map(|region| format!("in:{region}-locations")).collect()
@@ -129,12 +133,11 @@ impl Plan {
             return Ok(None);
         }
         // Of every service, so that all templates share the constraint.
-        let mut roles = gather(&catalog::SERVICES.keys().cloned().collect::<Vec<_>>(), |service| &service.grantable);
-        roles.push("iam.serviceAccountTokenCreator".into());
+        let roles = gather(&SERVICES.keys().cloned().collect::<Vec<_>>(), |service| &service.grantable);
         let condition = custom
             .condition
             .replace("$instance_types", &self.instance_types.join("|").replace('*', ".*"))
-            .replace("$grantable", &quoted_roles(&roles));
+            .replace("$grantable", &quoted("", &roles));
         if condition.len() > MAX_CONDITION {
             let problem = format!("the list is over Google's {MAX_CONDITION} characters; use patterns, such as n2-*");
             return Err(Invalid::new("instance_types", problem));

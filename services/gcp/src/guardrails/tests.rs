@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     Plan,
-    catalog::{SERVICES, TIERS, gather},
+    catalog::{SERVICES, TIERS, gather, qualified},
 };
 use crate::Config;
 
@@ -59,6 +59,7 @@ fn a_template_narrows_its_tier_and_never_widens_it() {
         ("regions=['asia-east1']", "regions", "gcp.regions"),
         ("services=['bigqery']", "services", "did you mean bigquery"),
         ("services=['container']", "services", "without compute"),
+        ("services=['spanner']", "services", "set hard_limit"),
         ("tier='agent'\nservices=['run']", "services", "choose from compute"),
         ("tier='agent'\ninstance_types=['a3-*']", "instance_types", "e2-micro"),
         ("instance_types=['t3.micro']", "instance_types", "e2-medium"),
@@ -74,11 +75,36 @@ fn a_template_narrows_its_tier_and_never_widens_it() {
 }
 
 #[test]
+fn what_a_freeze_cannot_stop_is_offered_only_by_name_and_under_a_hard_limit() {
+    for keys in ["", "tier='ci'", "hard_limit=200"] {
+        let offered = plan(keys).unwrap().services;
+        assert!(offered.iter().any(|name| name == "bigquery"));
+        for service in offered.iter().map(|name| &SERVICES[name]) {
+            assert!(service.runs_on.is_none() && service.needs.iter().all(|need| offered.contains(need)));
+        }
+    }
+    for keys in ["tier='ci'", "hard_limit=200"] {
+        assert_eq!(plan(&format!("services=['spanner']\n{keys}")).unwrap().services, ["spanner"]);
+    }
+}
+
+#[test]
+fn every_api_of_a_service_is_let_through() {
+    let policies = plan("services=['compute','firestore']").unwrap().policies;
+    assert_eq!(
+        policies.specs["gcp.restrictServiceUsage"]["rules"][0]["values"]["allowedValues"],
+        json!(["compute", "iap", "oslogin", "firestore", "datastore"].map(qualified))
+    );
+}
+
+#[test]
 fn a_tenant_cannot_grant_any_role_that_sandlot_grants() {
     let all: Vec<String> = SERVICES.keys().cloned().collect();
     let ours = [gather(&all, |service| &service.roles), gather(&all, |service| &service.read)].concat();
     let grantable = gather(&all, |service| &service.grantable);
-    assert_eq!(grantable.iter().find(|role| ours.contains(role) || role.starts_with("iam.")), None);
+    // The rule on roles for people goes by their endings.
+    let is_ours = |role: &str| ours.iter().any(|own| own.ends_with(role));
+    assert_eq!(grantable.iter().find(|role| is_ours(role) || role.starts_with("iam.")), None);
     assert!(TIERS.values().flat_map(|offer| offer.services.iter().flatten()).all(|name| all.contains(name)));
 }
 
@@ -136,6 +162,22 @@ fn refusals_are_traced_to_their_rule() {
 
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), cases: 64, ..Default::default() })]
+
+    #[test]
+    fn a_setting_is_refused_by_name_or_comes_out_clean(
+        key in prop::sample::select(vec!["organization", "folder", "billing_account", "project", "project_prefix", "regions"]),
+        typed in "\\PC{0,24}| ?(folders/)?[0-9]{1,22} ?|[0-9a-fA-F]{6}(-[0-9a-fA-F]{6}){2}| ?[a-zA-Z]{1,6}-[a-z]{0,6}[0-9]?(-a)?",
+    ) {
+        match config(json!({key: if key == "regions" { json!([typed]) } else { json!(typed) }})) {
+            Err(mistake) => prop_assert_eq!(mistake.field, key),
+            Ok(read) => {
+                let read = json!(read);
+                let value = read[key].as_str().or(read[key][0].as_str()).unwrap();
+                prop_assert!(value.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-'));
+                prop_assert_eq!(json!(config(read.clone()).unwrap()), read);
+            }
+        }
+    }
 
     #[test]
     fn a_permission_is_found_in_any_prose(before in "[^./]{0,60}", after in "\\PC{0,60}") {

@@ -1,0 +1,89 @@
+//! Cloud SQL's listing, and the estimate of what its instances cost.
+
+use sandlot_core::{
+    Money,
+    cloud::Reading,
+    report::{Resource, Running},
+};
+use serde_json::Value;
+
+use crate::{
+    GcpCloud,
+    api::{Listing, Request, items, text},
+};
+
+pub const API: &str = "sqladmin";
+/// Dollars an hour: about the dearer edition's list price in the United States.
+const PER_CORE: f64 = 0.055;
+const PER_GIB: f64 = 0.009;
+/// Where the tier does not name its memory.
+const GIB_PER_CORE: f64 = 8.0;
+/// What the shared-core tiers count as.
+const SHARED_CORE: f64 = 0.25;
+
+pub(crate) fn resource(instance: &Value) -> Resource {
+    let (region, id) = (text(&instance["region"]).into(), text(&instance["name"]).into());
+    Resource { service: API.into(), kind: "Instance".into(), region, id }
+}
+
+/// From a tier such as `db-custom-4-15360` or `db-perf-optimized-N-8`.
+fn hourly(settings: &Value) -> f64 {
+    let mut numbers = text(&settings["tier"]).split('-').filter_map(|word| word.parse::<u32>().ok()).map(f64::from);
+    let cores = numbers.next().unwrap_or_default().max(SHARED_CORE);
+    let gib = numbers.next().map_or(cores * GIB_PER_CORE, |mib| mib / 1024.0);
+    let copies = if settings["availabilityType"] == "REGIONAL" { 2.0 } else { 1.0 };
+    copies * (cores * PER_CORE + gib * PER_GIB)
+}
+
+impl GcpCloud {
+    pub(crate) async fn running_databases(&self, id: &str) -> Listing {
+        let pages = match self.api.pages(Request::get(API, format!("v1/projects/{id}/instances"))).await {
+            Ok(pages) => pages,
+            Err(fault) => return Listing::failed(fault),
+        };
+        let all = |field| pages.iter().flat_map(move |page| items(&page[field]));
+        let unreached = all("warnings").find(|warning| warning["code"] == "REGION_UNREACHABLE");
+        let running = all("items").filter(|instance| instance["settings"]["activationPolicy"] != "NEVER");
+        Listing::new(running, unreached.map(|warning| text(&warning["region"])))
+    }
+
+    pub(crate) async fn meter_databases(&self, id: &str, reading: &mut Reading) {
+        let listing = self.running_databases(id).await;
+        if let Some(fault) = listing.gap {
+            tracing::warn!(project = id, %fault, "cannot list all databases");
+            reading.partial = true;
+        }
+        reading.running.extend(listing.items.iter().map(|instance| Running {
+            resource: resource(instance),
+            size: text(&instance["settings"]["tier"]).into(),
+            hourly: Money::from_f64(hourly(&instance["settings"])),
+            guessed: true,
+            since: None,
+        }));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_tier_names_its_size() {
+        for (tier, cents) in [("db-custom-4-15360", 36.0), ("db-perf-optimized-N-8", 102.0), ("db-g1-small", 3.0)] {
+            assert_eq!((hourly(&json!({"tier": tier})) * 100.0 + 1e-6).round(), cents, "{tier}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn an_unknown_tier_is_never_free(tier in "(-?([a-z]{1,6}|[0-9]{1,12})){0,5}") {
+            let dollars = hourly(&json!({"tier": tier}));
+            prop_assert!(dollars > 0.01 && dollars.is_finite());
+        }
+    }
+}
