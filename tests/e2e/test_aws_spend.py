@@ -5,6 +5,7 @@ import pytest
 from harness import messes
 from harness.process import until
 from harness.sandboxes import SMALL_POOL, place, strict_organization, works
+from leftovers import databases, machine_learning
 
 pytestmark = pytest.mark.one_database
 
@@ -48,11 +49,45 @@ def test_tokens_are_priced_by_model_and_counted_once(server, ada, lease):
     count("CacheReadInputTokenCount", "us.anthropic.claude-sonnet-4-5-20250929-v1:0", 1_000_000)
     count("OutputTokenCount", "acme.house-model-v2", 200_000)
     count("OutputTokenCount", "acme.unheard-of", 10_000)
-    expected = 3 + 0.3 + 2 + 0.75
+    expected = 3.3 + 0.33 + 2 + 0.75
     until("all four are counted", 60, lambda: spend(ada, lease)["estimated"] > expected - 0.01)
     metered = spend(ada, lease)["detail"]["metered_at"]
     until("another round passes", 60, lambda: spend(ada, lease)["detail"]["metered_at"] != metered)
     assert spend(ada, lease)["estimated"] == pytest.approx(expected)
+
+
+def test_what_is_billed_by_use_is_estimated_from_its_metrics(server, ada):
+    lease = ada.lease(budget=1000)
+    account = server.account(lease)
+    rds, stream = account("rds"), {"StreamName": "clicks"}
+
+    def publish(namespace, metric, amount, **dimensions):
+        named = [{"Name": name, "Value": value} for name, value in dimensions.items()]
+        data = [{"MetricName": metric, "Value": amount, "Dimensions": named}]
+        account("cloudwatch").put_metric_data(Namespace=f"AWS/{namespace}", MetricData=data)
+
+    def used():
+        return spend(ada, lease)["estimated"]
+
+    # An idle metric is read again only after minutes, so these come before what they are about.
+    publish("RDS", "ServerlessDatabaseCapacity", 64, DBInstanceIdentifier="writer")
+    publish("RDS", "VolumeBytesUsed", 2000 * 2**30, DBClusterIdentifier="shop")
+    publish("RDS", "VolumeReadIOPs", 1e8, DBClusterIdentifier="shop")
+    publish("Kinesis", "IncomingBytes", 100 * 2**30, **stream)
+    aurora = {"DBClusterIdentifier": "shop", "Engine": "aurora-postgresql"}
+    rds.create_db_cluster(**aurora, **databases.OWNER)
+    rds.create_db_instance(**aurora, DBInstanceIdentifier="writer", DBInstanceClass="db.serverless")
+    account("kinesis").create_stream(**stream, StreamModeDetails={"StreamMode": "ON_DEMAND"})
+
+    def hourly():
+        return {line["resource"]["id"]: line["hourly"] for line in spend(ada, lease)["running"]}
+
+    until("reads and bytes are charged", 60, lambda: used() > 20 + 12 and "writer" in hourly())
+    assert (hourly()["writer"], hourly()["shop"]) == (pytest.approx(64 * 0.16), pytest.approx(2000 * 0.00031))
+    assert used() < 20 + 12 + 1
+    account("kinesis").delete_stream(**stream)
+    until("the stream is gone", 60, lambda: "clicks" not in hourly())
+    assert 20 + 12 < used() < 20 + 12 + 1, "its bytes are charged once, and stay so"
 
 
 def test_bills_come_in_one_query_without_credits(server, ada, lease):
@@ -121,3 +156,20 @@ def test_a_runaway_is_frozen_with_its_data_and_a_thaw_restores_what_ran(server, 
     assert database() == "available"
     assert works(server, ada.act(lease, "credentials"))
     assert not works(server, keys), "a session from before the freeze stays dead"
+
+
+def test_a_freeze_leaves_running_what_stopping_would_destroy(server, ada):
+    lease = ada.lease(budget=1000)
+    account, admin = server.account(lease), server.api(admin=True)
+    messes.instances_that_come_back(account)
+    machine_learning.endpoint(account)
+    (model,) = account("sagemaker").list_models()["Models"]
+    account("sagemaker").delete_model(ModelName=model["ModelName"])
+
+    with account.fault("autoscaling:SuspendProcesses", error="ResourceInUse"):
+        admin.act(lease, "freeze", reason="over the weekend")
+        running_on = until("what runs on is named", 60, lambda: admin.show(lease)["unstoppable"])
+        assert {finding["resource"]["type"] for finding in running_on} == {"endpoint", "group"}
+        assert not account.calls("ec2:StopInstances"), "the group would end a stopped instance"
+    until("the instances stop once their group is suspended", 60, lambda: account.calls("ec2:StopInstances"))
+    assert not account.calls("sagemaker:DeleteEndpoint"), "without its model it could not be made again"

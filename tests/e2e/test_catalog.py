@@ -45,6 +45,15 @@ def test_what_moto_can_make_is_wiped(name, account, claimed):
     assert exercised == names(entry for entry in claimed if entry["service"] in module.SERVICES)
 
 
+@pytest.mark.parametrize(
+    ("message", "unknown"),
+    [("Unknown operation ListCustomModels", set()), ("Operation not allowed", {"bedrock.custom_model"})],
+)
+def test_a_missing_feature_is_empty_and_a_restricted_account_is_not(account, message, unknown):
+    account.fault("bedrock:ListCustomModels", error="ValidationException", message=message)
+    assert names(nuke(account, "--json", execute=False, services=["bedrock"]).json()["unknown"]) == unknown
+
+
 def test_a_new_account_is_clean_over_the_whole_catalog(account):
     outcome = nuke(account, "--json", execute=False, services=None)
     report = outcome.json()

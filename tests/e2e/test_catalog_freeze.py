@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness import messes
 from harness.process import until
 from harness.sandboxes import SMALL_POOL, strict_organization
 from leftovers import applications, data_pipelines, machine_learning, operations
@@ -39,6 +40,7 @@ ENDED = [
     ("sagemaker", "list_transform_jobs", "TransformJobSummaries[?TransformJobStatus == 'InProgress']"),
     ("sagemaker", "list_auto_ml_jobs", "AutoMLJobSummaries[?AutoMLJobStatus == 'InProgress']"),
 ]
+BUSES = ["east", "west"]
 METERED = {"codebuild.project", "emr-serverless.job_run", "glue.crawler", "glue.job_run"} | {
     f"sagemaker.{kind}"
     for kind in ("app", "cluster", "endpoint", "notebook_instance", "processing_job", "training_job", "transform_job")
@@ -59,7 +61,35 @@ def settings(account):
     ]
     (endpoint,) = sagemaker.list_endpoints()["Endpoints"]
     config = sagemaker.describe_endpoint(EndpointName=endpoint["EndpointName"])["EndpointConfigName"]
-    return schedules, config, sagemaker.list_tags(ResourceArn=endpoint["EndpointArn"])["Tags"]
+    scaling = account("application-autoscaling")
+    (target,) = scaling.describe_scalable_targets(ServiceNamespace="sagemaker")["ScalableTargets"]
+    (policy,) = scaling.describe_scaling_policies(ServiceNamespace="sagemaker")["ScalingPolicies"]
+    tags = sagemaker.list_tags(ResourceArn=endpoint["EndpointArn"])["Tags"]
+    return schedules, config, tags, target["MaxCapacity"], policy["TargetTrackingScalingPolicyConfiguration"]
+
+
+def scale_the_endpoint(account):
+    (endpoint,) = account("sagemaker").list_endpoints()["Endpoints"]
+    scaling, variant = account("application-autoscaling"), f"endpoint/{endpoint['EndpointName']}/variant/all"
+    target = {"ServiceNamespace": "sagemaker", "ResourceId": variant}
+    target["ScalableDimension"] = "sagemaker:variant:DesiredInstanceCount"
+    scaling.register_scalable_target(**target, MinCapacity=1, MaxCapacity=4)
+    metric = {"PredefinedMetricType": "SageMakerVariantInvocationsPerInstance"}
+    scaling.put_scaling_policy(
+        **target,
+        PolicyName="load",
+        PolicyType="TargetTrackingScaling",
+        TargetTrackingScalingPolicyConfiguration={"TargetValue": 70, "PredefinedMetricSpecification": metric},
+    )
+
+
+def concurrency(account, functions):
+    replies = (account("lambda").get_function_concurrency(FunctionName=name) for name in functions)
+    return [reply.get("ReservedConcurrentExecutions") for reply in replies]
+
+
+def namesakes(account):
+    return [account("events").describe_rule(Name="nightly", EventBusName=bus)["State"] for bus in BUSES]
 
 
 def test_work_is_frozen_thawed_unchanged_and_wiped(serve, aws):
@@ -67,6 +97,12 @@ def test_work_is_frozen_thawed_unchanged_and_wiped(serve, aws):
     server = serve(config, organization=strict_organization(aws))
     admin, lease = server.api(admin=True), server.api().lease(budget=100000)
     account = server.account(lease).fill(MESSES)
+    scale_the_endpoint(account)
+    functions = [messes.function(account, messes.service_role(account, "lambda")) for _ in range(2)]
+    account("lambda").put_function_concurrency(FunctionName=functions[0], ReservedConcurrentExecutions=5)
+    for bus in BUSES:
+        account("events").create_event_bus(Name=bus)
+        account("events").put_rule(Name="nightly", EventBusName=bus, EventPattern='{"source": ["shop"]}')
     before, chosen = running(account, RESUMED), settings(account)
     assert all(before) and all(running(account, ENDED))
 
@@ -86,11 +122,13 @@ def test_work_is_frozen_thawed_unchanged_and_wiped(serve, aws):
     )
     running_on = until("what runs on is named", 60, lambda: admin.show(lease)["unstoppable"])
     assert [finding["resource"]["type"] for finding in running_on] == ["cluster"]
+    assert (concurrency(account, functions), namesakes(account)) == ([0, 0], ["DISABLED"] * 2)
 
     admin.act(lease, "thaw")
     admin.wait(lease, "active", seconds=90)
     assert running(account, RESUMED) == before
     assert settings(account) == chosen
+    assert (concurrency(account, functions), namesakes(account)) == ([5, None], ["ENABLED"] * 2)
     assert not any(running(account, ENDED))
 
     # This setting has no default: only the lease knows what it was before the tenant.

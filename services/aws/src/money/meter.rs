@@ -3,31 +3,45 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use futures::future::join_all;
+use itertools::Itertools;
 use sandlot_core::{
     Money,
     cloud::{Loan, Reading, Result, Site},
     report::{Resource, Running},
 };
 
-use super::rates::Rate;
+use super::{
+    rates::Rate,
+    usage::{self, Usage},
+};
 use crate::{AwsCloud, failure::from_cleaner, reports::resource};
+
+const BYTES_IN_A_GB: f64 = 1_073_741_824.0;
 
 impl AwsCloud {
     pub(crate) async fn read_meter(&self, site: &Site, loan: &Loan) -> Result<Reading> {
         let (cleaner, scope) = (self.cleaner(site).await, self.lease_scope(site, loan).await?);
         let regions = scope.regions.as_deref().unwrap_or_default();
-        let (meter, usage) =
-            tokio::join!(sandlot_nuke::running(&cleaner, &scope), self.token_spend(&cleaner, regions, &loan.lease));
+        let (meter, models) =
+            tokio::join!(sandlot_nuke::running(&cleaner, &scope), self.model_metrics(&cleaner, regions, &loan.lease));
         let meter = meter.map_err(from_cleaner)?;
 
-        let rates: Vec<_> = meter.running.iter().map(|item| Rate::of(item, &self.config.regions[0])).collect();
+        let metrics = meter.running.iter().filter_map(|item| Some((item.metric.clone()?, false)));
+        let metrics = metrics.chain(models.into_iter().map(|metric| (metric, true))).collect();
+        let usage = Usage::update(site, &cleaner, &loan.lease, metrics).await?;
+        let running = self.price(&billed_by_the_hour(meter.running, &usage)).await;
+        Ok(Reading { running, usage: usage.spent(), partial: !meter.unknown.is_empty() })
+    }
+
+    async fn price(&self, items: &[sandlot_nuke::Running]) -> Vec<Running> {
+        let rates: Vec<_> = items.iter().map(|item| Rate::of(item, &self.config.regions[0])).collect();
         let queries: HashSet<_> = rates.iter().filter_map(|rate| rate.query.clone()).collect();
         let asked = queries.into_iter().map(|query| async { (self.prices.of(&query).await, query) });
         let listed: HashMap<_, _> = join_all(asked).await.into_iter().map(|(price, query)| (query, price)).collect();
 
         // A resource with several charges, such as a database and its disk, is one line.
         let mut lines = BTreeMap::<Resource, Running>::new();
-        for (item, rate) in meter.running.iter().zip(&rates) {
+        for (item, rate) in items.iter().zip(&rates) {
             let price = rate.query.as_ref().and_then(|query| listed[query]);
             let line = lines.entry(resource(&item.resource)).or_insert_with_key(|resource| Running {
                 resource: resource.clone(),
@@ -36,13 +50,33 @@ impl AwsCloud {
                 guessed: false,
                 since: item.since,
             });
-            let count = (item.count != 1.0).then(|| format!("{} ×", item.count));
-            let size = [count, item.size.clone(), item.gb.map(|gb| format!("{gb} GB"))].into_iter().flatten();
-            let size = size.collect::<Vec<_>>().join(" ");
-            line.size = if line.size.is_empty() { size } else { format!("{}, {size}", line.size) };
+            line.size = [line.size.clone(), size(item)].iter().filter(|part| !part.is_empty()).join(", ");
             line.hourly += rate.hourly(price);
             line.guessed |= price.is_none();
         }
-        Ok(Reading { running: lines.into_values().collect(), usage, partial: !meter.unknown.is_empty() })
+        lines.into_values().collect()
     }
+}
+
+/// Puts measured levels in place of the catalog's assumptions. A level that several things share counts once.
+fn billed_by_the_hour(items: Vec<sandlot_nuke::Running>, usage: &Usage) -> Vec<sandlot_nuke::Running> {
+    let mut counted = HashSet::new();
+    let measure = |mut item: sandlot_nuke::Running| {
+        let Some(metric) = &item.metric else { return Some(item) };
+        if metric.price.is_some() || !counted.insert(usage::key(metric)) {
+            return None;
+        }
+        match (usage.level(metric), &mut item.gb) {
+            (Some(bytes), Some(gb)) => *gb = (bytes / BYTES_IN_A_GB).ceil(),
+            (Some(level), None) => item.count = (level * 10.0).round() / 10.0,
+            (None, _) => {}
+        }
+        Some(item)
+    };
+    items.into_iter().filter_map(measure).collect()
+}
+
+fn size(item: &sandlot_nuke::Running) -> String {
+    let count = (item.count != 1.0).then(|| format!("{} ×", item.count));
+    [count, item.size.clone(), item.gb.map(|gb| format!("{gb} GB"))].into_iter().flatten().join(" ")
 }

@@ -7,5 +7,6 @@ mod prices;
 mod rates;
 mod sizes;
 mod tokens;
+mod usage;
 
 pub use self::{budget::BUDGET, prices::Prices};

@@ -1,6 +1,6 @@
 //! For each kind of running thing: what to ask the price list, and what to assume where it has no answer.
 //!
-//! The assumed figures are near the list prices of us-east-1.
+//! The assumed figures are near the list prices of us-east-1. `docs/spend.md` has their sources.
 
 use sandlot_core::Money;
 use sandlot_nuke::Running;
@@ -47,6 +47,12 @@ impl Rate {
             units: item.count * item.gb.unwrap_or(1.0) / HOURS_IN_A_MONTH,
             ..each(query, assumed)
         };
+        // Dollars an hour for what is provisioned beyond a disk's own speed, at a price for a month.
+        let beyond = |name, included: f64, monthly: f64| {
+            item.count * (number(name).unwrap_or(0.0) - included).max(0.0) * monthly / HOURS_IN_A_MONTH
+        };
+        let doubled = feature("multi_az") == "true";
+        let copies = if doubled { 2.0 } else { 1.0 };
         let family = |name| ("productFamily", name);
         let by_type = ("instanceType", size);
         match item.kind.as_str() {
@@ -56,29 +62,38 @@ impl Rate {
                 let image = [by_type, ("operatingSystem", system), ("preInstalledSw", software)];
                 machine("AmazonEC2", &[&image[..], &shared].concat())
             }
-            "database" if size == "db.serverless" => each(None, 0.12),
             "database" => {
-                let doubled = feature("multi_az") == "true";
                 let deployment = ("deploymentOption", if doubled { "Multi-AZ" } else { "Single-AZ" });
                 let rate = match feature("engine") {
                     "docdb" => machine("AmazonDocDB", &[by_type]),
                     "neptune" => machine("AmazonNeptune", &[by_type]),
                     engine => machine("AmazonRDS", &[&[by_type, deployment][..], &database(engine)].concat()),
                 };
-                Self { assumed: rate.assumed * if doubled { 2.0 } else { 1.0 }, ..rate }
+                let licence = if feature("license") == "license-included" { 6.0 } else { 1.0 };
+                Self { assumed: rate.assumed * copies * licence, ..rate }
             }
-            "cache" => machine("AmazonElastiCache", &[by_type]),
+            "cache" => machine("AmazonElastiCache", &[by_type, ("locationType", "AWS Region")]),
             "search" => machine("AmazonES", &[by_type]),
             "warehouse" => machine("AmazonRedshift", &[by_type]),
             "notebook" | "ml_endpoint" | "ml_job" => machine("AmazonSageMaker", &[("instanceName", size)]),
             "volume" => {
                 let query = query("AmazonEC2", "", MONTHLY, &[family("Storage"), ("volumeApiName", size)]);
-                let iops = number("iops").filter(|_| size.starts_with("io")).unwrap_or(0.0);
-                Self { extra: item.count * iops * 0.065 / HOURS_IN_A_MONTH, ..stored(query, 0.10) }
+                let extra = match size {
+                    "io1" | "io2" => beyond("iops", 0.0, 0.065),
+                    "gp3" => beyond("iops", 3_000.0, 0.005) + beyond("throughput", 125.0, 0.04),
+                    _ => 0.0,
+                };
+                Self { extra, ..stored(query, 0.125) }
             }
             "snapshot" => stored(query("AmazonEC2", "EBS:SnapshotUsage", MONTHLY, &[family("Storage Snapshot")]), 0.05),
             "database_storage" => {
-                stored(query("AmazonRDS", "RDS:GP3-Storage", MONTHLY, &[family("Database Storage")]), 0.115)
+                let disk = stored(query("AmazonRDS", "RDS:GP3-Storage", MONTHLY, &[family("Database Storage")]), 0.115);
+                let extra = match size {
+                    "io1" | "io2" => beyond("iops", 0.0, 0.10),
+                    "gp3" => beyond("iops", if item.gb < Some(400.0) { 3_000.0 } else { 12_000.0 }, 0.02),
+                    _ => 0.0,
+                };
+                Self { units: disk.units * copies, extra: extra * copies, ..disk }
             }
             "nat_gateway" => flat("AmazonEC2", "NatGateway-Hours", family("NAT Gateway"), 0.045),
             "address" => flat("AmazonVPC", "PublicIPv4:InUseAddress", ("group", "VPCPublicIPv4Address"), 0.005),
@@ -91,7 +106,8 @@ impl Rate {
                     (number("cpu").unwrap_or(1024.0) / 1024.0, number("memory").unwrap_or(2048.0) / 1024.0);
                 each(None, cpus * 0.0405 + gb * 0.0045)
             }
-            _ => each(None, item.hourly.unwrap_or_else(|| sizes::guess(size))),
+            "provisioned_concurrency" => each(None, number("memory").unwrap_or(2048.0) / 1024.0 * 0.015),
+            _ => each(None, item.hourly.map_or_else(|| sizes::guess(size), |price| price * item.gb.unwrap_or(1.0))),
         }
     }
 
@@ -130,4 +146,29 @@ fn database(engine: &str) -> Vec<(&'static str, &'static str)> {
         _ => None,
     };
     [("databaseEngine", name)].into_iter().chain(edition.map(|edition| ("databaseEdition", edition))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn provisioned_speed_and_standby_copies_are_charged() {
+        for (kind, size, gb, traits, monthly) in [
+            ("volume", "gp3", 100, json!({"iops": "3000", "throughput": "125"}), 12.5),
+            ("volume", "gp3", 100, json!({"iops": "16000", "throughput": "1000"}), 12.5 + 65.0 + 35.0),
+            ("volume", "gp2", 100, json!({"iops": "300"}), 12.5),
+            ("database_storage", "gp3", 400, json!({"iops": "12000"}), 46.0),
+            ("database_storage", "io2", 1000, json!({"iops": "64000", "multi_az": "true"}), 2.0 * (115.0 + 6_400.0)),
+        ] {
+            let resource = json!({"service": "s", "type": "t", "region": "us-east-1", "id": "i"});
+            let item = json!({
+                "resource": resource, "kind": kind, "size": size, "count": 1, "gb": gb, "traits": traits, "storage": true,
+            });
+            let hourly = Rate::of(&serde_json::from_value(item).unwrap(), "").hourly(None).as_f64();
+            assert!((hourly * HOURS_IN_A_MONTH - monthly).abs() < 0.01, "{kind} {size}: {hourly}");
+        }
+    }
 }

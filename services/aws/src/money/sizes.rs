@@ -60,6 +60,8 @@ fn xlarges(size: &str) -> Option<f64> {
 
 #[cfg(test)]
 mod tests {
+    use itertools::Itertools;
+
     use super::*;
 
     #[test]
@@ -79,6 +81,12 @@ mod tests {
             ("ml.p3.2xlarge", 3.825),
             ("r5.large.search", 0.186),
             ("ra3.4xlarge", 3.26),
+            ("ra3.16xlarge", 13.04),
+            ("db.r4.8xlarge", 4.64),
+            ("cache.m6g.12xlarge", 3.557),
+            ("c4.8xlarge.search", 2.347),
+            ("kafka.m5.24xlarge", 10.08),
+            ("mq.m5.xlarge", 0.576),
         ] {
             let ratio = guess(name) / listed;
             assert!((0.9..2.5).contains(&ratio), "{name} is guessed at {ratio} times its price");
@@ -87,8 +95,10 @@ mod tests {
 
     #[test]
     fn nothing_is_free() {
-        for name in ["", ".", "db.", "quantum9.large", "m9.0xlarge", "m9.gigantic", "metal"] {
-            assert!(guess(name) > 0.0, "{name}");
+        let parts = ["", "db", "m9", "mac2", "quantum9", "large", "0xlarge", "-1xl", "99999999xl", "metal-", "é"];
+        for name in (1..=3).flat_map(|length| itertools::repeat_n(parts, length).multi_cartesian_product()) {
+            let price = guess(&name.join("."));
+            assert!(price > 0.0 && price.is_finite(), "{name:?}");
         }
     }
 }

@@ -20,7 +20,7 @@ use crate::{
     expression::{self, Expression, Optional},
 };
 
-/// Something that bills by the hour. `docs/catalog.md` lists the kinds.
+/// Something that bills by the hour or by use. `docs/catalog.md` lists the kinds.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Running {
     pub resource: Resource,
@@ -32,9 +32,20 @@ pub struct Running {
     pub traits: BTreeMap<String, String>,
     /// Data at rest, which a freeze is meant to keep.
     pub storage: bool,
-    /// A rough price in dollars for one, where the price list is not asked.
+    /// A rough price in dollars for one, or for each of its gigabytes, where the price list is not asked.
     pub hourly: Option<f64>,
-    pub stoppable: bool,
+    pub metric: Option<Metric>,
+}
+
+/// The CloudWatch metric that says how much of something is used.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Metric {
+    pub region: String,
+    pub namespace: String,
+    pub name: String,
+    pub dimensions: BTreeMap<String, String>,
+    /// Dollars for each one that it counts. With no price, it is a level that stands for `gb` (in bytes) or `count`.
+    pub price: Option<f64>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -49,16 +60,16 @@ pub struct Stopped {
     pub resource: Resource,
     /// Where its calls go.
     region: String,
+    /// Tells apart namesakes under different parents, such as rules on two event buses.
+    key: String,
     saved: Value,
-    /// What stopping it loses, if anything.
-    pub loses: Option<String>,
 }
 
 impl Stopped {
     /// Adds a round's record to that of earlier rounds. What was saved first is what the tenant had.
     pub fn merge(record: &mut Vec<Self>, more: &[Self]) {
         for one in more {
-            if !record.iter().any(|known| known.resource == one.resource) {
+            if !record.iter().any(|known| known.key == one.key) {
                 record.push(one.clone());
             }
         }
@@ -74,7 +85,7 @@ pub struct StopPlan {
     items: Vec<Arc<Item>>,
 }
 
-/// Lists only the types that bill by the hour.
+/// Lists only the types that the catalog meters.
 pub async fn running(client: &Client, scope: &Scope) -> Result<Meter, Error> {
     let (items, unknown) = list(client, scope, |kind| kind.is_metered()).await?;
     let mut meter = Meter { running: Vec::new(), unknown };
@@ -89,11 +100,11 @@ pub async fn running(client: &Client, scope: &Scope) -> Result<Meter, Error> {
 
 /// Only reads. The organization's own things are left running.
 pub async fn plan_stop(client: &Client, scope: &Scope) -> Result<StopPlan, Error> {
-    let costs_compute = |kind: Kind| kind.running.iter().any(|meter| !meter.storage);
-    let (items, unknown) = list(client, scope, |kind| kind.can_stop() || costs_compute(kind)).await?;
+    let (items, unknown) =
+        list(client, scope, |kind| kind.can_stop() || compute_conditions(kind).next().is_some()).await?;
     let mut plan =
         StopPlan { record: Vec::new(), unstoppable: Vec::new(), unknown, client: client.clone(), items: Vec::new() };
-    for item in items.into_iter().filter(|item| !item.is_kept() && item.verdict != Verdict::Deleting) {
+    for item in items.into_iter().filter(|item| !is_kept(item) && item.verdict != Verdict::Deleting) {
         if let Err(error) = plan.consider(&item) {
             plan.unknown.push(item.cell.gap(error));
         }
@@ -107,9 +118,9 @@ impl StopPlan {
         if let Some(stop) = applicable_stop(item)? {
             let saved = stop.save.as_ref().map(|save| save.value(&item.data)).transpose()?;
             let saved = saved.as_ref().map(expression::to_json).unwrap_or_default();
-            self.record.push(Stopped { resource, region: item.region.clone(), saved, loses: stop.loses.clone() });
+            self.record.push(Stopped { resource, region: item.region.clone(), key: item.key.clone(), saved });
             self.items.push(item.clone());
-        } else if readings(item)?.iter().any(|reading| !reading.storage) {
+        } else if costs_compute(item)? {
             let why = if item.cell.kind.can_stop() {
                 "it cannot be stopped as it is now"
             } else {
@@ -224,6 +235,22 @@ async fn list(
     Ok((items, unknown))
 }
 
+/// A baseline does not record what is listed only for the meter, so that follows its parent.
+fn is_kept(item: &Item) -> bool {
+    item.is_kept() || item.cell.kind.meter_only && item.parent.as_deref().is_some_and(is_kept)
+}
+
+/// When each charge that a freeze should end applies. Data is kept, and use ends with the tenant's access.
+fn compute_conditions(kind: Kind) -> impl Iterator<Item = &'static Option<Expression>> {
+    let hourly = kind.running.iter().filter(|meter| meter.metric.as_ref().is_none_or(|metric| metric.price.is_none()));
+    hourly.filter(|meter| !meter.storage).map(|meter| &meter.when)
+}
+
+fn costs_compute(item: &Item) -> Result<bool, CallError> {
+    let applies = compute_conditions(item.cell.kind).map(|when| when.holds_or(true, &item.data));
+    Ok(applies.collect::<Result<Vec<_>, _>>()?.contains(&true))
+}
+
 fn applicable_stop(item: &Item) -> Result<Option<&'static Stop>, CallError> {
     let Some(stop) = &item.cell.kind.stop else { return Ok(None) };
     Ok(stop.when.holds_or(true, &item.data)?.then_some(stop))
@@ -233,26 +260,40 @@ fn readings(item: &Item) -> Result<Vec<Running>, CallError> {
     let data = &item.data;
     let number =
         |one: &Option<Expression>| Ok::<_, CallError>(one.text(data)?.and_then(|text| text.parse::<f64>().ok()));
+    let texts = |expressions: &BTreeMap<String, Expression>| {
+        let mut texts = BTreeMap::new();
+        for (name, expression) in expressions {
+            texts.extend(expression.text(data)?.map(|text| (name.clone(), text)));
+        }
+        Ok::<_, CallError>(texts)
+    };
     let mut readings = Vec::new();
     for meter in &item.cell.kind.running {
         if !meter.when.holds_or(true, data)? {
             continue;
         }
-        let mut traits = BTreeMap::new();
-        for (name, expression) in &meter.traits {
-            traits.extend(expression.text(data)?.map(|text| (name.clone(), text)));
-        }
+        let count = number(&meter.count)?.unwrap_or(1.0);
+        let metric = match &meter.metric {
+            Some(source) => Some(Metric {
+                region: item.region.clone(),
+                namespace: source.namespace.clone(),
+                name: source.name.clone(),
+                dimensions: texts(&source.dimensions)?,
+                price: source.price.map(|price| price * count),
+            }),
+            None => None,
+        };
         readings.push(Running {
             resource: item.resource.clone(),
             kind: meter.kind.clone(),
             size: meter.size.text(data)?,
-            count: number(&meter.count)?.unwrap_or(1.0),
+            count,
             gb: number(&meter.gb)?,
             since: meter.since.text(data)?.and_then(|text| text.parse().ok()),
-            traits,
+            traits: texts(&meter.traits)?,
             storage: meter.storage,
             hourly: meter.hourly,
-            stoppable: !meter.storage && applicable_stop(item)?.is_some(),
+            metric,
         });
     }
     Ok(readings)

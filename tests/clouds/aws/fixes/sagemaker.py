@@ -106,6 +106,14 @@ def domains_go_last(call: Call) -> None:
         raise Refusal("ResourceInUse", "Unable to delete Domain because other resources are associated with it.")
 
 
+@handles("sagemaker:DeleteEndpoint")
+def scaling_goes_with_its_endpoint(call: Call) -> None:
+    scaling, prefix = moto_backend(call, "application-autoscaling"), f"endpoint/{call.params['EndpointName']}/"
+    for items in (scaling.policies, *scaling.targets.values()):
+        for key in [key for key, item in items.items() if item.resource_id.startswith(prefix)]:
+            del items[key]
+
+
 @handles("sagemaker:ListFeatureGroups")
 def list_feature_groups(call: Call) -> Json:
     return {"FeatureGroupSummaries": [group.describe() for group in moto_backend(call).feature_groups.values()]}
