@@ -282,3 +282,4 @@ def test_a_batch_from_a_spreadsheet(server, tmp_path):
 def test_bash_completes_commands(sandlot):
     script = "source <(sandlot completions bash); COMP_WORDS=(sandlot ext); COMP_CWORD=1; _sandlot sandlot ext sandlot"
     assert sandlot.execute("bash", "-c", f'{script}; echo "${{COMPREPLY[@]}}"').stdout == "extend\n"
+    assert sandlot.execute("bash", "-o", "pipefail", "-c", "sandlot completions bash | true").stderr == ""

@@ -61,6 +61,7 @@ def test_the_archive_and_the_debian_package_hold_a_working_installation(tmp_path
     assert (root / "etc/sandlot/environment").stat().st_mode & 0o777 == 0o600
     config = root / "etc/sandlot/sandlot.toml"
     assert tomllib.loads(config.read_text())["database"] == "sqlite:///var/lib/sandlot/sandlot.db"
+    config.write_text(config.read_text().replace('account_email = ""', 'account_email = "aws+{id}@example.com"'))
     assert "is sound" in run(root / "usr/bin/sandlot", "--config", config, "config", "check", cwd=tmp_path)
 
     units = sorted((root / "usr/lib/systemd/system").glob("sandlot*[er]"))

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import http.server
+import re
 import socketserver
 import subprocess
 import threading
@@ -132,3 +133,17 @@ def test_a_full_or_missing_mailbox_costs_the_others_nothing(serve):
         until("the full mailbox takes its letter", 60, lambda: tried.count("bea") == 3)
         smtp.shutdown()
     assert tried == ["bea", "cy", "dee", "bea", "bea"]
+
+
+@pytest.mark.one_database
+def test_commands_without_a_channels_secret_leave_its_messages_for_the_server(serve, receiver):
+    hook = f'{{ url = "http://127.0.0.1:{receiver.server_port}", events = ["token_created"] }}'
+    server, receiver.up = serve(f"aws.pool_size = 0\nwebhooks.audit = {hook}", start=False), True
+    server.token("root@example.com", "--admin")
+    assert "SANDLOT_WEBHOOK_AUDIT_SECRET" in server.run("serve", check=False).stderr
+    reaped = server.run("reap", "--once", check=False)
+    assert reaped.returncode == 1 and re.search("deliver job .* fails: .*SANDLOT_WEBHOOK_AUDIT_SECRET", reaped.stderr)
+
+    server.env["SANDLOT_WEBHOOK_AUDIT_SECRET"] = SECRET
+    server.start()
+    assert [event["type"] for event in until("it is sent", 60, lambda: receiver.events)] == ["token_created"]

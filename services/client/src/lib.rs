@@ -20,6 +20,7 @@ use std::process::ExitCode;
 use clap::Subcommand;
 use sandlot_core::one_line;
 
+pub use crate::terminal::say;
 use crate::{api::Api, failure::Failure, terminal::Output};
 
 #[cfg(test)]

@@ -66,11 +66,15 @@ async fn keyed(api: &Api, key: &str) -> Result<String> {
 
 async fn only_one(api: &Api) -> Result<String> {
     let page: Page<LeaseView> = api.query("leases", &[("mine", true), ("open", true)]).await?;
-    let (live, over): (Vec<_>, Vec<_>) = page.items.iter().partition(|lease| lease.stop.is_none());
-    match Vec::from_iter(if live.is_empty() { over } else { live }.iter().map(|lease| lease.id.as_str()))[..] {
-        [only] => Ok(only.into()),
-        [] => Err(Kind::NotFound.because("you have no open lease; `sandlot new TEMPLATE` takes one")),
-        ref several => Err(Kind::BadInput.because(format!("name one of your leases: {}", several.join(", ")))),
+    match page.only() {
+        Ok(lease) => Ok(lease.id),
+        Err(none) if none.is_empty() => {
+            Err(Kind::NotFound.because("you have no open lease; `sandlot new TEMPLATE` takes one"))
+        }
+        Err(several) => {
+            let ids = Vec::from_iter(several.into_iter().map(|lease| lease.id));
+            Err(Kind::BadInput.because(format!("name one of your leases: {}", ids.join(", "))))
+        }
     }
 }
 

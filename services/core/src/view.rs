@@ -39,6 +39,16 @@ pub struct Page<T> {
     pub next: Option<String>,
 }
 
+impl Page<LeaseView> {
+    /// Of somebody's open leases, the one that they mean when they name none; or else those that they might mean.
+    pub fn only(mut self) -> Result<LeaseView, Vec<LeaseView>> {
+        if self.items.iter().any(|lease| lease.stop.is_none()) {
+            self.items.retain(|lease| lease.stop.is_none());
+        }
+        if self.items.len() == 1 && self.next.is_none() { Ok(self.items.remove(0)) } else { Err(self.items) }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct LeaseView {
     pub id: String,

@@ -2,10 +2,12 @@
 
 mod http;
 mod mail;
+mod waiting;
 mod webhook;
 
 pub use crate::{
     http::{client_for, retry_after},
     mail::{Mail, MailConfig},
+    waiting::Waiting,
     webhook::{Webhook, WebhookConfig},
 };

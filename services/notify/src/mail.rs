@@ -15,8 +15,11 @@ use secrecy::ExposeSecret;
 use serde::Deserialize;
 use url::Url;
 
+use crate::Waiting;
+
 type Transport = AsyncSmtpTransport<Tokio1Executor>;
 
+const NAME: &str = "mail";
 /// For a whole conversation. The library times only the connecting, and all channels share the outbox's workers.
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -91,6 +94,10 @@ impl From<smtp::Error> for Unsent {
     }
 }
 
+fn is_wanted(event: &Event) -> bool {
+    event.kind.is_news()
+}
+
 async fn in_time<T>(conversation: impl Future<Output = T>) -> Result<T, String> {
     tokio::time::timeout(PATIENCE, conversation).await.map_err(|_| "it stopped answering".into())
 }
@@ -103,6 +110,10 @@ impl Mail {
             builder = builder.credentials(Credentials::new(username.clone(), password.expose_secret().into()));
         }
         Ok(Self { transport: builder.build(), from: config.sender()? })
+    }
+
+    pub fn waiting(why: Invalid) -> Waiting {
+        Waiting::new(NAME, is_wanted, why)
     }
 
     /// Connects and signs in, and sends nothing.
@@ -154,18 +165,18 @@ impl Mail {
 #[async_trait]
 impl Channel for Mail {
     fn name(&self) -> &str {
-        "mail"
+        NAME
     }
 
     fn wants(&self, event: &Event) -> bool {
-        event.kind.is_news()
+        is_wanted(event)
     }
 
     /// One letter each, so that a mailbox that is gone or full costs the others nothing.
     async fn deliver(&self, control: &Control, notice: &Notice) -> Result<(), Undelivered> {
         let later = |why: String| Undelivered::Later { why, after: None };
         // Who needs no further try. It is stored only while somebody else does.
-        let (notes, key) = (control.notebook("mail"), notice.event.number.to_string());
+        let (notes, key) = (control.notebook(NAME), notice.event.number.to_string());
         let earlier: Option<Vec<Email>> = notes.get(&key).await.map_err(|error| later(error.to_string()))?;
         let (mut done, mut failure) = (earlier.clone().unwrap_or_default(), None);
         for to in notice.recipients.iter().filter(|to| !earlier.iter().flatten().any(|told| told == *to)) {

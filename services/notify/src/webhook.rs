@@ -14,7 +14,7 @@ use serde::Deserialize;
 use sha2::Sha256;
 use url::Url;
 
-use crate::{client_for, retry_after};
+use crate::{Waiting, client_for, retry_after};
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -37,6 +37,14 @@ impl WebhookConfig {
         }
         Ok(())
     }
+
+    fn wants(&self, event: &Event) -> bool {
+        if self.events.is_empty() { event.kind.is_news() } else { self.events.contains(&event.kind) }
+    }
+}
+
+fn channel_name(webhook: &str) -> String {
+    format!("webhook/{webhook}")
 }
 
 pub struct Webhook {
@@ -61,11 +69,15 @@ impl Webhook {
         })?;
         let client = client_for(&config.url).timeout(Duration::from_secs(15));
         Ok(Self {
-            name: format!("webhook/{name}"),
+            name: channel_name(name),
             config: config.clone(),
             signer: Hmac::new_from_slice(&bytes).expect("HMAC takes a key of any length"),
             client: client.build().map_err(|error| Invalid::new(&key, error.to_string()))?,
         })
+    }
+
+    pub fn waiting(name: &str, config: WebhookConfig, why: Invalid) -> Waiting {
+        Waiting::new(&channel_name(name), move |event| config.wants(event), why)
     }
 }
 
@@ -76,7 +88,7 @@ impl Channel for Webhook {
     }
 
     fn wants(&self, event: &Event) -> bool {
-        if self.config.events.is_empty() { event.kind.is_news() } else { self.config.events.contains(&event.kind) }
+        self.config.wants(event)
     }
 
     async fn deliver(&self, control: &Control, notice: &Notice) -> Result<(), Undelivered> {

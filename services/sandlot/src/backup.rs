@@ -9,6 +9,7 @@ use std::{
 
 use anyhow::Context;
 use clap::Args;
+use sandlot_client::say;
 use sandlot_core::{Clock, SystemClock};
 use secrecy::ExposeSecret;
 
@@ -38,7 +39,7 @@ pub async fn back_up(config: Config, file: &Path) -> anyhow::Result<ExitCode> {
         anyhow::Ok(rows)
     };
     let rows = written.await.with_context(|| format!("{} could not be written", file.display()))?;
-    println!("Wrote {rows} rows to {}.", file.display());
+    say(format!("Wrote {rows} rows to {}.", file.display()))?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -56,11 +57,11 @@ pub async fn restore(config: Config, RestoreArgs { file, keep_tokens }: RestoreA
         )
     };
     let rows = restored.await.with_context(|| format!("{} was not restored", file.display()))?;
-    println!(
+    say(format!(
         "Restored {rows} rows. Wipes are paused: start sandlot, look over its leases and quarantined sandboxes, then resume them."
-    );
+    ))?;
     if !keep_tokens {
-        println!("API tokens were left out, so people and agents need new ones.");
+        say("API tokens were left out, so people and agents need new ones.")?;
     }
     Ok(ExitCode::SUCCESS)
 }

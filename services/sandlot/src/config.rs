@@ -159,6 +159,8 @@ impl Config {
         }
         self.oidc.iter().try_for_each(|oidc| oidc.validate().map_err(|invalid| invalid.under("oidc")))?;
         self.slack.clone().map(sandlot_slack::Config::tidied).transpose()?;
+        self.mail.iter().try_for_each(MailConfig::validate)?;
+        self.webhooks.iter().try_for_each(|(name, webhook)| webhook.validate(name))?;
         let settings = self.settings();
         settings.validate()?;
         self.ci.iter().try_for_each(|(name, rule)| rule.validate(name, &settings))

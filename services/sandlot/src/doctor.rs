@@ -2,6 +2,7 @@
 
 use std::{process::ExitCode, sync::Arc};
 
+use sandlot_client::say;
 use sandlot_control::Control;
 use sandlot_core::{
     Invalid, SystemClock,
@@ -45,9 +46,9 @@ pub async fn run(config: Config, json: bool) -> anyhow::Result<ExitCode> {
         let checks = sections.iter().flat_map(|(section, checks)| {
             checks.iter().map(move |check| serde_json::json!({"section": section, "check": check}))
         });
-        println!("{}", serde_json::to_string_pretty(&checks.collect::<Vec<_>>())?);
+        say(serde_json::to_string_pretty(&checks.collect::<Vec<_>>())?)?;
     } else {
-        print(&sections);
+        print(&sections)?;
     }
     Ok(if count(&sections, Verdict::Fail) == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
@@ -56,25 +57,25 @@ fn count(sections: &[(String, Vec<Check>)], verdict: Verdict) -> usize {
     sections.iter().flat_map(|(_, checks)| checks).filter(|check| check.verdict == verdict).count()
 }
 
-fn print(sections: &[(String, Vec<Check>)]) {
+fn print(sections: &[(String, Vec<Check>)]) -> anyhow::Result<()> {
     for (section, checks) in sections {
-        println!("{section}");
+        say(section)?;
         for Check { subject, verdict, detail, remedy } in checks {
             let mark = match verdict {
                 Verdict::Pass => "ok  ",
                 Verdict::Warn => "warn",
                 Verdict::Fail => "FAIL",
             };
-            println!("  {mark}  {subject}: {}", one_line(detail));
+            say(format!("  {mark}  {subject}: {}", one_line(detail)))?;
             if let Some(remedy) = remedy {
-                println!("        To mend it: {}", one_line(remedy));
+                say(format!("        To mend it: {}", one_line(remedy)))?;
             }
         }
-        println!();
+        say("")?;
     }
     let [passed, warned, failed] =
         [Verdict::Pass, Verdict::Warn, Verdict::Fail].map(|verdict| count(sections, verdict));
-    println!("Passed: {passed}. Warnings: {warned}. Failures: {failed}.");
+    say(format!("Passed: {passed}. Warnings: {warned}. Failures: {failed}."))
 }
 
 fn check_address(config: &Config) -> Check {

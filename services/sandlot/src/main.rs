@@ -88,12 +88,19 @@ fn main() -> ExitCode {
 }
 
 async fn run(cli: Cli) -> anyhow::Result<ExitCode> {
-    logging::start(if matches!(cli.command, Command::Serve | Command::Reap { .. }) { "info" } else { "warn" })?;
+    match cli.command {
+        // It says what went wrong in its own words, which the libraries' logs would only repeat.
+        Command::Client(_) => {}
+        Command::Serve | Command::Reap { .. } => logging::start("info")?,
+        _ => logging::start("warn")?,
+    }
     let config = || Config::load(&cli.config);
     match cli.command {
         Command::Client(command) => Ok(command.execute().await),
         Command::Completions { shell } => {
-            clap_complete::generate(shell, &mut Cli::command(), "sandlot", &mut std::io::stdout());
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "sandlot", &mut script);
+            sandlot_client::say(String::from_utf8(script)?.trim_end())?;
             Ok(ExitCode::SUCCESS)
         }
         Command::Init(args) => setup::init(&cli.config, args),

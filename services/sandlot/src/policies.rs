@@ -1,13 +1,14 @@
 //! `sandlot policies`: what a template allows, and why something was denied.
 
 use std::{
-    io::{self, Read, Write},
+    io::{self, Read},
     process::ExitCode,
     sync::Arc,
 };
 
 use anyhow::Context;
 use comfy_table::{ContentArrangement, Table, presets};
+use sandlot_client::say;
 use sandlot_core::{
     Cloud,
     report::{Explanation, Guardrails, Rule},
@@ -59,10 +60,8 @@ pub fn run(args: PoliciesArgs, cloud_of: impl Fn(&str) -> anyhow::Result<Arc<dyn
             if args.json { serde_json::to_string_pretty(&explanation)? } else { explain(&explanation) }
         }
     };
-    match writeln!(io::stdout(), "{text}") {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(ExitCode::SUCCESS),
-    }
+    say(text)?;
+    Ok(ExitCode::SUCCESS)
 }
 
 /// Finds each template's cloud. Policies follow from the configuration alone, so the real database is left unopened.

@@ -52,8 +52,7 @@ async fn bind(config: &Config, key: &str, address: SocketAddr) -> anyhow::Result
 
 /// One pass for a scheduler. It fails while anything needs an admin.
 pub async fn reap_once(config: Config) -> anyhow::Result<ExitCode> {
-    wiring::existing_store(&config).await?.close().await;
-    let (control, _) = wiring::service(&config).await?;
+    let control = wiring::reaper(&config).await?;
     control.reconcile_until_idle(Duration::from_secs(5)).await?;
     let problems = control.health(&Actor::operator()).await?.problems();
     for problem in &problems {

@@ -4,6 +4,7 @@ use std::{io::Write, path::Path, process::ExitCode};
 
 use anyhow::Context;
 use clap::{Args, Subcommand, ValueEnum};
+use sandlot_client::say;
 
 use crate::{config::Config, wiring};
 
@@ -50,7 +51,7 @@ pub fn slack(file: &Path, SlackCommand::Manifest { socket_mode }: SlackCommand) 
         "{}: public_url: Slack calls only https addresses; set one, or use --socket-mode",
         file.display()
     );
-    println!("{:#}", sandlot_slack::manifest(url.as_deref()));
+    say(format!("{:#}", sandlot_slack::manifest(url.as_deref())))?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -67,25 +68,25 @@ pub fn init(file: &Path, args: InitArgs) -> anyhow::Result<ExitCode> {
     anyhow::ensure!(!file.exists(), "{} exists already, and was left as it is", file.display());
     let written = std::fs::File::create_new(file).and_then(|mut new| new.write_all(text.as_bytes()));
     written.with_context(|| format!("{} could not be written", file.display()))?;
-    println!("Wrote {}. Put in your own addresses and ids, then run `sandlot doctor`.", file.display());
+    say(format!("Wrote {}. Put in your own addresses and ids, then run `sandlot doctor`.", file.display()))?;
     Ok(ExitCode::SUCCESS)
 }
 
 pub async fn config(file: &Path, command: ConfigCommand) -> anyhow::Result<ExitCode> {
     match command {
-        ConfigCommand::Schema => println!("{}", serde_json::to_string_pretty(&schemars::schema_for!(Config))?),
+        ConfigCommand::Schema => say(serde_json::to_string_pretty(&schemars::schema_for!(Config))?)?,
         ConfigCommand::Check => {
             let config = Config::load(file)?;
             wiring::clouds(&config, &wiring::Scratch::new().await?.store).await?;
             let names = |names: Vec<&str>| names.join(", ");
             let (teams, templates) =
                 (config.teams.keys().map(String::as_str), config.templates.keys().map(String::as_str));
-            println!(
+            say(format!(
                 "{} is sound. Teams: {}. Templates: {}.",
                 file.display(),
                 names(teams.collect()),
                 names(templates.collect())
-            );
+            ))?;
         }
     }
     Ok(ExitCode::SUCCESS)

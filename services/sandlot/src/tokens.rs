@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
+use sandlot_client::say;
 use sandlot_control::{Actor, Control, TokenRequest};
 use sandlot_core::{Email, Money, Span, Via};
 use secrecy::ExposeSecret;
@@ -78,12 +79,10 @@ pub async fn run(config: Config, command: TokenCommand) -> anyhow::Result<ExitCo
         }) => {
             let request =
                 TokenRequest { label, agent, admin, teams, templates, lifetime, max_open_leases, daily_budget };
-            println!("{}", control.create_token(&operator, Some(&email), request).await?.secret.expose_secret());
+            say(control.create_token(&operator, Some(&email), request).await?.secret.expose_secret())?;
             warn_if_stranger(&control, &email, admin).await?;
         }
-        TokenCommand::List { json: true } => {
-            println!("{}", serde_json::to_string_pretty(&control.tokens(&operator).await?)?)
-        }
+        TokenCommand::List { json: true } => say(serde_json::to_string_pretty(&control.tokens(&operator).await?)?)?,
         TokenCommand::List { json: false } => {
             let mut table = comfy_table::Table::new();
             table.load_style(comfy_table::presets::NOTHING).set_header(["ID", "HOLDER", "KIND", "EXPIRES", "LABEL"]);
@@ -96,7 +95,7 @@ pub async fn run(config: Config, command: TokenCommand) -> anyhow::Result<ExitCo
                     token.label,
                 ]);
             }
-            println!("{}", table.trim_fmt());
+            say(table.trim_fmt())?;
         }
         TokenCommand::Revoke { id } => control.revoke_token(&operator, &id).await?,
     }
@@ -106,7 +105,7 @@ pub async fn run(config: Config, command: TokenCommand) -> anyhow::Result<ExitCo
 pub async fn login_link(config: Config, LoginLinkArgs { email, admin }: LoginLinkArgs) -> anyhow::Result<ExitCode> {
     let control = wiring::control_of_records(&config).await?;
     let secret = control.create_login_link(&Actor::operator(), &email, admin).await?;
-    println!("{}/login/link?token={}", control.settings().public_url, secret.expose_secret());
+    say(format!("{}/login/link?token={}", control.settings().public_url, secret.expose_secret()))?;
     warn_if_stranger(&control, &email, admin).await?;
     Ok(ExitCode::SUCCESS)
 }

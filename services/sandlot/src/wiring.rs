@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Context as _;
 use sandlot_control::{Channel, Control};
 use sandlot_core::{Cloud, Invalid, SystemClock, cloud::Context};
-use sandlot_notify::{Mail, Webhook};
+use sandlot_notify::{Mail, Waiting, Webhook};
 use sandlot_slack::{App, News, Slack};
 use sandlot_store::Store;
 use secrecy::{ExposeSecret, SecretString};
@@ -69,33 +69,69 @@ pub async fn clouds(config: &Config, store: &Store) -> anyhow::Result<Vec<Arc<dy
     built.await.map_err(|invalid| config.refusal(invalid))
 }
 
-fn channels(config: &Config, slack: Option<Arc<Slack>>) -> Result<Vec<Arc<dyn Channel>>, Invalid> {
-    let mut channels: Vec<Arc<dyn Channel>> = Vec::new();
-    if let Some(slack) = slack {
-        channels.push(Arc::new(News(slack)));
-    }
-    if let Some(mail) = &config.mail {
-        channels.push(Arc::new(Mail::new(mail)?));
-    }
-    for (name, webhook) in &config.webhooks {
-        channels.push(Arc::new(Webhook::new(name, webhook)?));
-    }
-    Ok(channels)
+/// Every configured channel. One that lacks its secret here still has its messages queued.
+#[derive(Default)]
+struct Channels {
+    all: Vec<Arc<dyn Channel>>,
+    slack: Option<Arc<Slack>>,
+    /// What the first such channel lacks.
+    fault: Option<Invalid>,
 }
 
-/// Everything: for serving and reconciling.
-pub async fn service(config: &Config) -> anyhow::Result<(Control, Option<App>)> {
-    let slack =
-        config.slack.as_ref().map(Slack::new).transpose().map_err(|invalid| config.refusal(invalid))?.map(Arc::new);
-    let channels = channels(config, slack.clone()).map_err(|invalid| config.refusal(invalid))?;
+impl Channels {
+    fn new(config: &Config) -> Self {
+        let mut channels = Self::default();
+        if let Some(slack) = &config.slack {
+            let slack = Slack::new(slack).map(Arc::new);
+            channels.slack = slack.clone().ok();
+            channels.add(slack.map(News).map_err(News::waiting));
+        }
+        if let Some(mail) = &config.mail {
+            channels.add(Mail::new(mail).map_err(Mail::waiting));
+        }
+        for (name, webhook) in &config.webhooks {
+            channels.add(Webhook::new(name, webhook).map_err(|why| Webhook::waiting(name, webhook.clone(), why)));
+        }
+        channels
+    }
+
+    fn add(&mut self, built: Result<impl Channel + 'static, Waiting>) {
+        self.all.push(match built {
+            Ok(channel) => Arc::new(channel),
+            Err(waiting) => {
+                self.fault.get_or_insert(waiting.why.clone());
+                Arc::new(waiting)
+            }
+        });
+    }
+}
+
+async fn control_of_clouds(config: &Config, channels: Vec<Arc<dyn Channel>>) -> anyhow::Result<Control> {
     let store = open_store(config).await?;
     let control =
         Control::new(config.settings(), store.clone(), Arc::new(SystemClock), clouds(config, &store).await?, channels);
     control.check_clouds_are_configured().await.with_context(|| config.file.display().to_string())?;
+    Ok(control)
+}
+
+/// Everything, with every secret.
+pub async fn service(config: &Config) -> anyhow::Result<(Control, Option<App>)> {
+    let Channels { all, slack, fault } = Channels::new(config);
+    if let Some(fault) = fault {
+        return Err(config.refusal(fault));
+    }
+    let control = control_of_clouds(config, all).await?;
     Ok((control.clone(), slack.map(|slack| App::new(slack, control))))
+}
+
+/// Access has to end on time, so a channel's missing secret does not stop this.
+pub async fn reaper(config: &Config) -> anyhow::Result<Control> {
+    existing_store(config).await?.close().await;
+    control_of_clouds(config, Channels::new(config).all).await
 }
 
 /// For commands that touch only the database, and so need no cloud credentials and no secrets.
 pub async fn control_of_records(config: &Config) -> anyhow::Result<Control> {
-    Ok(Control::new(config.settings(), open_store(config).await?, Arc::new(SystemClock), Vec::new(), Vec::new()))
+    let (store, channels) = (open_store(config).await?, Channels::new(config).all);
+    Ok(Control::new(config.settings(), store, Arc::new(SystemClock), Vec::new(), channels))
 }

@@ -16,6 +16,7 @@ const IN_A_MESSAGE: usize = 5;
 /// With six blocks a card, this stays inside a view's 100.
 const AT_HOME: usize = 16;
 
+const NO_LEASE: &str = "You have no open lease. /sandlot asks for one.";
 const HELP: &str = "*Borrow a sandbox*
 `/sandlot`  opens a form
 `/sandlot new TEMPLATE 2h $20 what it is for`  skips it. Add `team:NAME` if you have several
@@ -44,7 +45,7 @@ impl App {
                 Message::new("How to use /sandlot", vec![marked_up(HELP), offer])
             }
             Command::List => match self.own_leases(&actor).await? {
-                Page { items, .. } if items.is_empty() => say("You have no open lease. /sandlot asks for one."),
+                Page { items, .. } if items.is_empty() => say(NO_LEASE),
                 Page { items, next } => Message::new(
                     "Your leases",
                     cards(&items, next.is_some(), IN_A_MESSAGE, &control.settings().public_url),
@@ -116,15 +117,12 @@ impl App {
         if let Some(id) = id {
             return Ok(self.control.lease(actor, &id).await?);
         }
-        let mut leases = self.own_leases(actor).await?.items;
-        if leases.iter().any(|lease| lease.stop.is_none()) {
-            leases.retain(|lease| lease.stop.is_none());
-        }
-        let names: Vec<String> = leases.iter().map(|lease| format!("{} ({})", lease.id, lease.template)).collect();
-        match leases.pop() {
-            Some(only) if leases.is_empty() => Ok(only),
-            Some(_) => Err(format!("You have several leases, so add the id of one: {}.", names.join(", ")).into()),
-            None => Err("You have no open lease. /sandlot asks for one.".to_owned().into()),
-        }
+        self.own_leases(actor).await?.only().map_err(|leases| {
+            let names = Vec::from_iter(leases.iter().map(|lease| format!("{} ({})", lease.id, lease.template)));
+            match names.is_empty() {
+                true => NO_LEASE.to_owned().into(),
+                false => format!("You have several leases, so add the id of one: {}.", names.join(", ")).into(),
+            }
+        })
     }
 }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use sandlot_control::{Channel, Control, Notice, Undelivered};
 use sandlot_core::{
-    Email, Event, EventKind, Span, Via,
+    Email, Event, EventKind, Invalid, Span, Via,
     cloud::{CloudError, Notebook},
     view::LeaseView,
 };
+use sandlot_notify::Waiting;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -16,6 +17,8 @@ use crate::{
     api::ApiError,
     blocks::{Message, approval, bulletin, card, decided},
 };
+
+const NAME: &str = "slack";
 
 /// What has been posted about one lease, or about none.
 #[derive(Default, Serialize, Deserialize)]
@@ -60,20 +63,30 @@ impl From<CloudError> for Failure {
 /// The channel that carries news to Slack.
 pub struct News(pub Arc<Slack>);
 
+impl News {
+    pub fn waiting(why: Invalid) -> Waiting {
+        Waiting::new(NAME, is_wanted, why)
+    }
+}
+
+fn is_wanted(event: &Event) -> bool {
+    let unseen =
+        matches!(event.kind, EventKind::AccessGiven | EventKind::ReadOnlyAccessGiven | EventKind::DriftRepaired);
+    event.kind.is_alert() || (event.lease_id.is_some() && !unseen)
+}
+
 #[async_trait]
 impl Channel for News {
     fn name(&self) -> &str {
-        "slack"
+        NAME
     }
 
     fn wants(&self, event: &Event) -> bool {
-        let unseen =
-            matches!(event.kind, EventKind::AccessGiven | EventKind::ReadOnlyAccessGiven | EventKind::DriftRepaired);
-        event.kind.is_alert() || (event.lease_id.is_some() && !unseen)
+        is_wanted(event)
     }
 
     async fn deliver(&self, control: &Control, notice: &Notice) -> std::result::Result<(), Undelivered> {
-        let (notes, key) = (control.notebook("slack"), notice.event.lease_id.as_deref().unwrap_or("alerts"));
+        let (notes, key) = (control.notebook(NAME), notice.event.lease_id.as_deref().unwrap_or("alerts"));
         let delivered = async {
             let mut thread: Thread = notes.get(key).await?.unwrap_or_default();
             if thread.event != notice.event.number {

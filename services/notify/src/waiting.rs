@@ -1,0 +1,33 @@
+//! A channel in a process that lacks its secret.
+
+use async_trait::async_trait;
+use sandlot_control::{Channel, Control, Notice, Undelivered};
+use sandlot_core::{Event, Invalid};
+
+/// Queues what its channel wants, for a process that can send it.
+pub struct Waiting {
+    name: String,
+    wants: Box<dyn Fn(&Event) -> bool + Send + Sync>,
+    pub why: Invalid,
+}
+
+impl Waiting {
+    pub fn new(name: &str, wants: impl Fn(&Event) -> bool + Send + Sync + 'static, why: Invalid) -> Self {
+        Self { name: name.into(), wants: Box::new(wants), why }
+    }
+}
+
+#[async_trait]
+impl Channel for Waiting {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn wants(&self, event: &Event) -> bool {
+        (self.wants)(event)
+    }
+
+    async fn deliver(&self, _: &Control, _: &Notice) -> Result<(), Undelivered> {
+        Err(Undelivered::Later { why: self.why.to_string(), after: None })
+    }
+}
