@@ -2,7 +2,10 @@
 
 use askama::Template;
 use axum::response::{IntoResponse, Redirect};
-use sandlot_core::view::{LeaseRequest, TemplateView, Whoami};
+use sandlot_core::{
+    pool::Wait,
+    view::{LeaseRequest, TemplateView, Whoami},
+};
 
 use super::{
     form::{Filters, Form},
@@ -52,7 +55,8 @@ async fn draw(viewer: &Viewer, form: &Form) -> Reply {
 
 /// The template that the form names, or else the one that is least trouble to get.
 pub(super) fn chosen(offers: &[TemplateView], form: &Form) -> String {
-    let least_trouble = offers.iter().min_by_key(|offer| (offer.tier, offer.approval.always, offer.wait.is_some()));
+    let waits_for_others = |offer: &TemplateView| offer.wait.map(|wait| wait != Wait::Preparing);
+    let least_trouble = offers.iter().min_by_key(|offer| (offer.tier, offer.approval.always, waits_for_others(offer)));
     let chosen = offers.iter().find(|offer| form.has("template", &offer.name)).or(least_trouble);
     chosen.map(|offer| offer.name.clone()).unwrap_or_default()
 }
