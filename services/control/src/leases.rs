@@ -79,10 +79,11 @@ impl Control {
         let (team, key) = (given("team", &query.team)?.map(|team| team.to_lowercase()), given("key", &query.key)?);
         let own_teams =
             actor.teams.iter().filter(|own| team.as_ref().is_none_or(|team| team == *own)).cloned().collect();
+        // Somebody's own leases have an index of their own, and `views` drops any that they may no longer see.
+        let everywhere = actor.admin || (team.is_none() && (query.mine || key.is_some() || actor.program.is_some()));
         let filter = LeaseFilter {
-            teams: if actor.admin { team.clone().map(|team| vec![team]) } else { Some(own_teams) },
-            guest: (!actor.admin && !actor.is_scoped() && query.team.as_deref().is_none_or(str::is_empty))
-                .then(|| actor.name.clone()),
+            teams: if everywhere { team.clone().map(|team| vec![team]) } else { Some(own_teams) },
+            guest: (!everywhere && !actor.is_scoped() && team.is_none()).then(|| actor.name.clone()),
             state: query.state,
             open: query.open,
             owner: (query.mine && actor.program.is_none()).then(|| actor.name.clone()),

@@ -76,6 +76,12 @@ impl FromStr for Money {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        // Stored records hold mostly these.
+        if let Ok(whole) = text.parse::<u16>()
+            && !text.starts_with('+')
+        {
+            return Ok(Self::dollars(whole.into()));
+        }
         let lower = text.trim().to_lowercase();
         let bare = ["us$", "usd", "$"].iter().find_map(|sign| lower.strip_prefix(sign)).unwrap_or(&lower);
         let bare =

@@ -74,6 +74,10 @@ enum Command {
     Policies(policies::PoliciesArgs),
 }
 
+/// Quicker than the system's, and it hands back what a scan has freed.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// As much as a main thread has. An unoptimized build copies the cloud SDKs' large futures from frame to frame, and
 /// comes close to the usual 2 MiB. Only what is touched takes memory.
 const STACK_BYTES: usize = 8 << 20;

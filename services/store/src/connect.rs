@@ -22,8 +22,9 @@ const SQLITE: Dialect = Dialect {
 };
 
 const POSTGRES: Dialect = Dialect {
-    // A replica that hangs inside a transaction must not keep the others from writing.
-    settings: "SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout = '10s'",
+    // A replica that hangs inside a transaction must not keep the others from writing. Lists must walk one index and
+    // stop at their limit, where a bitmap scan would gather all of the history first.
+    settings: "SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout = '10s'; SET enable_bitmapscan = off",
     begin_snapshot: "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = 0",
     list_tables: "SELECT CAST(tablename AS TEXT) FROM pg_tables WHERE schemaname = current_schema()",
 };

@@ -2,7 +2,7 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 use sandlot_core::{Lease, LeaseState, Money};
-use sqlx::Row;
+use sqlx::{Row, any::AnyRow};
 
 use crate::{
     Reader, Result, Writer,
@@ -30,6 +30,12 @@ pub struct LeaseFilter {
     pub before: Option<i64>,
 }
 
+/// Not generic, so that the parser that lists spend their time in is built here, for speed.
+#[inline(never)]
+fn lease_in(row: &AnyRow) -> Result<Lease> {
+    record(row)
+}
+
 impl Reader {
     pub async fn lease(&mut self, id: &str) -> Result<Option<Lease>> {
         self.record("SELECT record FROM leases WHERE id = $1", args![id]).await
@@ -41,6 +47,7 @@ impl Reader {
             Some(text) => self.matching(text).await?,
             None => Conditions::default(),
         };
+        let open = filter.open.or(filter.state.is_some_and(|state| !state.is_final()).then_some(true));
         // One query for each team walks an index and stops at the limit, however long the history is.
         let teams = filter.teams.as_ref().map_or(vec![None], |teams| teams.iter().map(Some).collect());
         let mut rows = Vec::new();
@@ -51,15 +58,14 @@ impl Reader {
                 .and("team = ?", team)
                 .and("guest = ?", guest)
                 .and("state = ?", filter.state.map(|state| state.to_string()))
-                .and(
-                    if filter.open == Some(true) { "ended_at = ?" } else { "ended_at <> ?" },
-                    filter.open.map(|_| OPEN),
-                )
+                // Spelled out, so that a cached plan knows how few are open.
+                .when(open == Some(true), &format!("ended_at = {OPEN}"))
+                .when(open == Some(false), &format!("ended_at <> {OPEN}"))
                 .and("owner = ?", filter.owner.as_ref())
                 .and("requester = ?", filter.requester.as_ref())
                 .and("lease_key = ?", filter.key.as_ref())
                 .and("batch = ?", filter.batch.as_ref())
-                .and("batch <> ?", filter.booked.then_some(""))
+                .when(filter.booked, "batch IS NOT NULL")
                 .and("number < ?", filter.before)
                 .into_query("SELECT record, number FROM leases", "ORDER BY number DESC", limit);
             for row in self.rows(sql, args).await? {
@@ -68,7 +74,7 @@ impl Reader {
         }
         rows.sort_by_key(|(number, _)| -number);
         rows.dedup_by_key(|(number, _)| *number);
-        rows.iter().take(limit as usize).map(|(number, row)| Ok((*number, record(row)?))).collect()
+        rows.iter().take(limit as usize).map(|(number, row)| Ok((*number, lease_in(row)?))).collect()
     }
 
     /// Oldest first.
@@ -110,7 +116,8 @@ impl Reader {
 
     /// The same for the leases that one requester has asked for since `since`.
     pub async fn requester_commitment(&mut self, requester: &str, since: Timestamp) -> Result<Money> {
-        let sql = "SELECT CAST(SUM(commitment) AS BIGINT) FROM leases WHERE requester = $1 AND created_at >= $2";
+        let sql = "SELECT CAST(SUM(commitment) AS BIGINT) FROM leases
+                   WHERE requester = $1 AND ended_at >= $2 AND created_at >= $2";
         Ok(Money::from_micros(self.number(sql, args![requester, since]).await?.unwrap_or(0)))
     }
 

@@ -73,7 +73,7 @@ fn bind(sql: SqlStr, args: Vec<Arg>) -> Query<'static, Any, AnyArguments> {
 
 /// The JSON in a row's first column.
 pub(crate) fn record<T: DeserializeOwned>(row: &AnyRow) -> Result<T> {
-    Ok(serde_json::from_str(&row.try_get::<String, _>(0)?)?)
+    Ok(serde_json::from_str(row.try_get(0)?)?)
 }
 
 impl Reader {
@@ -130,8 +130,17 @@ impl Conditions {
     pub(crate) fn and(mut self, test: &str, value: Option<impl Into<Arg>>) -> Self {
         if let Some(value) = value {
             self.args.push(value.into());
-            let joint = if self.clause.is_empty() { "WHERE" } else { " AND" };
-            self.clause += &format!("{joint} {}", test.replace('?', &format!("${}", self.args.len())));
+            let numbered = test.replace('?', &format!("${}", self.args.len()));
+            return self.when(true, &numbered);
+        }
+        self
+    }
+
+    /// A test with no value.
+    pub(crate) fn when(mut self, wanted: bool, test: &str) -> Self {
+        if wanted {
+            self.clause += if self.clause.is_empty() { "WHERE " } else { " AND " };
+            self.clause += test;
         }
         self
     }

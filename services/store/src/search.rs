@@ -33,7 +33,7 @@ impl Reader {
     pub(crate) async fn matching(&mut self, text: &str) -> Result<Conditions> {
         let mut terms = Vec::from_iter(words(text));
         if terms.is_empty() {
-            return Ok(Conditions::default().and("id = ?", Some("")));
+            return Ok(Conditions::default().when(true, "1 = 0"));
         }
         terms.sort_by_key(|term| std::cmp::Reverse(term.len()));
         let (few, mut rare) = (format!("{MATCHES} LIMIT {COMMON}"), None);

@@ -23,6 +23,7 @@ fn money_is_read_as_people_type_it() {
         ("$-5", "negative"),
         ("€20", "US dollars"),
         ("1e3", "not an amount"),
+        ("+5", "not an amount"),
         ("NaN", "not an amount"),
         ("", "not an amount"),
         ("9999999999999", "too large"),
