@@ -149,7 +149,6 @@ class Run:
         def probe():
             if (fired := self.trap.fired) > self.sprung:
                 self.sprung, self.crashes[self.name] = fired, self.crashes.get(self.name, 0) + 1
-                time.sleep(0.2)  # what a wipe found is stored beside its first delete, not before it
                 self.server.restart()
             return holds()
 

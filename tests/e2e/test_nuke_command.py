@@ -97,10 +97,29 @@ def test_a_baseline_keeps_identities_and_restores_settings(account, tmp_path):
     assert iam.get_account_password_policy()["PasswordPolicy"] == before
 
 
+def test_a_pattern_keeps_types_whose_listing_has_no_arn_and_no_look_alike(account):
+    ec2, vpcs = account("ec2"), ("ec2", "describe_vpcs", "Vpcs[].VpcId")
+    kept, doomed = (ec2.create_vpc(CidrBlock="10.0.0.0/16")["Vpc"]["VpcId"] for _ in range(2))
+    subnet = ec2.create_subnet(VpcId=kept, CidrBlock="10.0.0.0/24")["Subnet"]
+    address = ec2.allocate_address()["AllocationId"]
+    account("logs").put_resource_policy(policyName="arn:aws:s3:::acme-logs", policyDocument="{}")
+    account.must_stay(kept, *vpcs)
+    account.must_stay(subnet["SubnetId"], "ec2", "describe_subnets", "Subnets[].SubnetId")
+    account.must_stay(address, "ec2", "describe_addresses", "Addresses[].AllocationId")
+    account.must_go(doomed, *vpcs)
+    account.must_go("arn:aws:s3:::acme-logs", "logs", "describe_resource_policies", "resourcePolicies[].policyName")
+
+    patterns = [f" arn:aws:ec2:*:*:vpc/{kept} ", subnet["SubnetArn"], f"arn:aws:ec2:*:*:elastic-ip/{address}"]
+    keep = [f"--keep={pattern}" for pattern in (*patterns, "arn:aws:s3:::acme-*")]
+    report = nuke(account, "--json", *keep, services=["ec2", "logs"]).json()
+    assert (account.lost(), account.left()) == ([], [])
+    assert [stuck["id"] for stuck in report["stuck"]] == [address]
+
+
 def test_what_is_still_going_at_the_deadline_is_pending_and_holds_back_later_stages(account):
     account.fill([queue, log_group])
     with account.fault("sqs:DeleteQueue", reply={}):
-        outcome = nuke(account, "--json", "--wait", "2s", services=["sqs", "logs"])
+        outcome = nuke(account, "--json", "--wait", "2 seconds", services=["sqs", "logs"])
     report = outcome.json()
     assert outcome.status == 1 and report["stuck"] == [] and account.untouched()
     assert {entry["type"] for entry in report["pending"]} == {"queue", "log_group"}

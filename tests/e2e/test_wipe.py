@@ -97,6 +97,13 @@ def test_a_token_that_repeats_makes_the_type_unknown(account):
     assert outcome.status != 0 and [gap["type"] for gap in outcome.json()["unknown"]] == ["queue"]
 
 
+def test_an_error_on_a_later_page_never_means_empty(account):
+    account.fault("sqs:ListQueues", containing="page-2", error="OptInRequired")
+    account.fault("sqs:ListQueues", reply={"NextToken": "page-2"})
+    outcome = nuke(account, "--json", services=["sqs"], execute=False)
+    assert outcome.status != 0 and ["OptInRequired" in gap["why"] for gap in outcome.json()["unknown"]] == [True]
+
+
 def test_errors_inside_a_200_are_read(account):
     name = messes.bucket(account)
     account("s3").put_object(Bucket=name, Key="held", Body=b"x")

@@ -218,8 +218,12 @@ impl Check {
 /// Drift that was found and put right, a sentence each, for the audit log.
 pub type Repairs = Vec<String>;
 
-/// Told of each resource as a wipe finds it, so that the receipt survives a crash.
-pub type Tally = Arc<dyn Fn(Resource) + Send + Sync>;
+/// Takes what a wipe has found before any of it is deleted, so that the receipt survives a crash.
+#[async_trait]
+pub trait Tally: Send + Sync {
+    /// Each call is a transaction, so give it many at once. After an error, the wipe must delete nothing more.
+    async fn add(&self, found: Vec<Resource>) -> Result<()>;
+}
 
 #[async_trait]
 pub trait Cloud: Send + Sync {
@@ -281,7 +285,7 @@ pub trait Cloud: Send + Sync {
     /// Checks the cloud's own record of the sandbox, empties it, and looks again. A clean report also means that the
     /// budget is gone and that the sandbox is closed to everyone. `lease` is the one that just ended; it is `None` for
     /// a second pass or an adopted sandbox. Called again for as long as the report is not clean.
-    async fn wipe(&self, site: &Site, lease: Option<&Lease>, found: Tally) -> Result<WipeReport>;
+    async fn wipe(&self, site: &Site, lease: Option<&Lease>, found: &dyn Tally) -> Result<WipeReport>;
 
     /// Marks the sandbox in the cloud itself as not to be wiped, or lifts the mark.
     async fn hold(&self, site: &Site, held: bool) -> Result<()>;

@@ -101,13 +101,13 @@ impl Optional for Option<Expression> {
 pub(crate) enum Template {
     Literal(Value),
     Expression(Expression),
-    List(Vec<Template>),
-    Table(BTreeMap<String, Template>),
+    List(Box<[Template]>),
+    Table(Box<[(String, Template)]>),
 }
 
 impl Default for Template {
     fn default() -> Self {
-        Self::Table(BTreeMap::new())
+        Self::Table(Box::default())
     }
 }
 
@@ -195,9 +195,42 @@ pub(crate) fn elements(data: &Data) -> Vec<Data> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
     use serde_json::json;
 
     use super::*;
+
+    fn any_json() -> impl Strategy<Value = Value> {
+        let plain = prop_oneof![
+            Just(Value::Null),
+            any::<bool>().prop_map(Value::from),
+            any::<i64>().prop_map(Value::from),
+            "[a$*?/{}\"é]{0,4}".prop_map(Value::from),
+        ];
+        plain.prop_recursive(3, 12, 3, |inner| {
+            prop_oneof![
+                prop::collection::vec(inner.clone(), 0..3).prop_map(Value::from),
+                prop::collection::btree_map("[ab]", inner, 0..3).prop_map(Value::from_iter),
+            ]
+        })
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn what_a_reply_holds_reaches_a_request_unchanged_and_is_never_evaluated(value in any_json()) {
+            let template = Template::try_from(json!({"Sent": ["$Listed"]})).unwrap();
+            prop_assert_eq!(template.fill(&from_json(json!({"Listed": value}))).unwrap(), json!({"Sent": [value]}));
+        }
+
+        #[test]
+        fn added_functions_take_any_values(a in any_json(), b in any_json()) {
+            let all = Expression::try_from("[like(a, b), split(a, b), without(a, b), from_json(a)]".to_owned());
+            let data = from_json(json!({"a": a, "b": b}));
+            prop_assert!(all.unwrap().value(&data).is_ok());
+        }
+    }
 
     #[test]
     fn added_functions_take_absent_members() {

@@ -11,11 +11,17 @@ mod safety;
 
 pub use client::{CallError, Client, Fault, RootAccess};
 pub use engine::{
-    Baseline, Error, Event, Meter, Observer, Running, Scope, StopPlan, Stopped, WipeOptions, plan_stop,
-    record_baseline, resume, running, scan, scan_observed, wipe,
+    Baseline, Error, Event, Meter, Metric, Observer, Recorder, Running, Scope, StopPlan, Stopped, WipeOptions,
+    plan_stop, record_baseline, resume, running, scan, scan_observed, wipe,
 };
 pub use report::{Finding, Gap, Report, Resource};
 pub use safety::{ADMIN_ROLE, Claim, Refusal, Standing, WipeTarget, tags};
+
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
 
 /// The driver runs these on a multi-threaded runtime.
 #[cfg(test)]

@@ -39,7 +39,7 @@ pub enum Refusal {
 #[derive(Debug, Clone)]
 pub struct Standing {
     account: String,
-    pub tags: BTreeMap<String, String>,
+    tags: BTreeMap<String, String>,
 }
 
 /// On whose behalf an account is to be wiped.

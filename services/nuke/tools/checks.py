@@ -25,8 +25,9 @@ KEYS = {
     "keep": "why | when arn",
     "stuck": "why remedy | when error",
     "setting": "value | default",
-    "running": "kind | when size count gb since traits storage hourly",
-    "stop": "steps resume | when save loses first",
+    "running": "kind | when size count gb since traits storage hourly metric",
+    "metric": "namespace name dimensions | price",
+    "stop": "steps resume | when save first",
 }
 LISTS = "iam regions empty_on transient calls actions creates parts after before if_error ignore error keep stuck"
 TOKEN = re.compile("(next|page|pagination|continuation).*token|marker$|^exclusivestart|^position$", re.IGNORECASE)
@@ -184,6 +185,10 @@ class Checker:
                 self.expressions(table, "when value default size count gb since", scope)
                 for text in table.get("traits", {}).values():
                     self.expression(text, scope)
+                if metric := table.get("metric"):
+                    self.keys(metric, "metric")
+                    for text in metric["dimensions"].values():
+                        self.expression(text, scope)
         for rule in kind.get("keep", []):
             if not rule.keys() & {"when", "arn"} or "arn" in rule and not ("arn" in kind and type(rule["arn"]) is list):
                 self.fault("a keep rule needs when, or an array arn and the type's own arn")

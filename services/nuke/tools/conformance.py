@@ -10,40 +10,25 @@ import json
 import os
 import random
 import re
+from collections.abc import Iterable
 from typing import Any
+from unittest import mock
 
 from botocore.config import Config
+from botocore.credentials import Credentials
 from botocore.parsers import create_parser
+from botocore.utils import S3ExpressIdentityCache
 from moto.core.serialize import get_serializer_class
 from moto.core.utils import get_service_model
 from slices import SAMPLE_ACCOUNT, protocol
 from sources import SESSION, Table, calls_made, model
 
-PIECES = [
-    "a",
-    "Z9",
-    " ",
-    "+",
-    "&",
-    "=",
-    "%2F",
-    "/",
-    "?",
-    "#",
-    "<b>",
-    "'",
-    '"',
-    "\\",
-    "é",
-    "文",
-    "😀",
-    "*",
-    "~",
-    ":",
-    ",",
-]
+PIECES = ["Z9", "%2F", "<b>", *"a +&=/?#'\"\\é文😀*~:,"]
 REGIONS = ["us-east-1", "eu-west-1", "ap-south-1"]
 BUCKETS = ["plain-name", "dotted.name", "Old_Style"]
+DIRECTORY_BUCKET = "fast--usw2-az1--x-s3"
+DIRECTORY_CALLS = """AbortMultipartUpload CreateSession DeleteBucket DeleteBucketPolicy DeleteObject DeleteObjects
+    ListMultipartUploads ListObjectsV2"""
 # botocore computes, rewrites or routes by these. The catalog gives none of them.
 LEFT_OUT = re.compile("Checksum|MD5|SSECustomer|PreSignedUrl|SourceRegion|^UserData$")
 
@@ -102,7 +87,7 @@ def plain(value: Any) -> str:
     return str(value.astimezone(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ"))
 
 
-def request_of(client: Any, service: str, name: str) -> Table:
+def request_of(client: Any, service: str, name: str, bucket: str | None = None) -> Table:
     operation, values = model(service).operation_model(name), Values(name, for_request=True)
     params = values.of(operation.input_shape) if operation.input_shape else {}
     for routed in operation.context_parameters:
@@ -110,7 +95,8 @@ def request_of(client: Any, service: str, name: str) -> Table:
             if routed.member_name in operation.input_shape.required_members:
                 return {}
             del params[routed.member_name]
-    fixed = {"s3": {"Bucket": values.dice.choice(BUCKETS)}, "s3control": {"AccountId": SAMPLE_ACCOUNT, "Name": "name"}}
+    bucket = bucket or values.dice.choice(BUCKETS)
+    fixed = {"s3": {"Bucket": bucket}, "s3control": {"AccountId": SAMPLE_ACCOUNT, "Name": "name"}}
     params |= {key: value for key, value in fixed.get(service, {}).items() if key in params}
     if service == "route53":  # botocore cuts `/hostedzone/` from ids, as the catalog does
         params |= {key: "Z1" for key in params if key.endswith("Id")}
@@ -159,14 +145,19 @@ def main() -> None:
     os.environ.update(AWS_CONFIG_FILE=os.devnull, AWS_SHARED_CREDENTIALS_FILE=os.devnull)
     options: Table = {"parameter_validation": False, "request_checksum_calculation": "when_required"}
     config = Config(retries={"total_max_attempts": 1}, s3={"us_east_1_regional_endpoint": "regional"}, **options)
-    for service, calls in sorted(calls_made().items()):
-        region = random.Random(service).choice(REGIONS)
+
+    def compare(service: str, region: str, calls: Iterable[str], bucket: str | None = None) -> None:
         client = SESSION.create_client(service, region, aws_access_key_id="A", aws_secret_access_key="S", config=config)
         client.meta.events.register("before-send", stop)
         with contextlib.closing(client):
             for name in sorted(calls):
-                case = {"service": service, "call": name, "region": region}
-                print(json.dumps(case | request_of(client, service, name) | reply_of(service, name), default=plain))
+                case = {"service": service, "call": name, "region": region} | reply_of(service, name)
+                print(json.dumps(case | request_of(client, service, name, bucket), default=plain))
+
+    for service, calls in sorted(calls_made().items()):
+        compare(service, random.Random(service).choice(REGIONS), calls)
+    with mock.patch.object(S3ExpressIdentityCache, "get_credentials", return_value=Credentials("A", "S", "session")):
+        compare("s3", "us-west-2", DIRECTORY_CALLS.split(), DIRECTORY_BUCKET)
 
 
 if __name__ == "__main__":

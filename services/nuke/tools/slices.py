@@ -82,16 +82,21 @@ def traits(definition: Table) -> Table:
     return kept
 
 
-def add_shape(name: str, source: Table, shapes: Table) -> None:
-    if name in shapes:
-        return
+def reference(member: Table, source: Table, shapes: Table) -> Table:
+    """Adds what it refers to to `shapes`. A plain value is described in place, and is a string unless it says."""
+    name = member["shape"]
     definition = source[name]
-    shape = shapes[name] = traits(definition)
-    references = {part: traits(definition[part]) for part in ("member", "key", "value") if part in definition}
-    fields = [{"name": field} | traits(reference) for field, reference in definition.get("members", {}).items()]
-    shape |= references | ({"members": fields} if fields else {})
-    for reference in (*references.values(), *fields):
-        add_shape(reference["shape"], source, shapes)
+    if definition["type"] not in ("structure", "list", "map"):
+        whole = traits(definition) | traits(member)
+        return {key: value for key, value in whole.items() if key != "shape" and (key, value) != ("type", "string")}
+    if name not in shapes:
+        shape = shapes[name] = traits(definition)
+        for part in ("member", "key", "value"):
+            if part in definition:
+                shape[part] = reference(definition[part], source, shapes)
+        if fields := definition.get("members"):
+            shape["members"] = [{"name": field} | reference(one, source, shapes) for field, one in fields.items()]
+    return traits(member)
 
 
 def operation(service: str, name: str, source: Table, shapes: Table) -> Table:
@@ -99,8 +104,7 @@ def operation(service: str, name: str, source: Table, shapes: Table) -> Table:
     cut: Table = {"method": definition["http"]["method"], "uri": definition["http"]["requestUri"]}
     for side in ("input", "output"):
         if side in definition:
-            cut[side] = traits(definition[side])
-            add_shape(definition[side]["shape"], source["shapes"], shapes)
+            cut[side] = reference(definition[side], source["shapes"], shapes)
     context = static_context(definition)
     # A call on a bucket goes where that bucket is, which the client works out.
     if context and "{Bucket}" not in cut["uri"] and endpoint(service, context) != endpoint(service):

@@ -282,7 +282,7 @@ impl Cloud for FakeCloud {
         Ok(self.maybe_later(()))
     }
 
-    async fn wipe(&self, site: &Site, lease: Option<&Lease>, found: Tally) -> Result<WipeReport> {
+    async fn wipe(&self, site: &Site, lease: Option<&Lease>, found: &dyn Tally) -> Result<WipeReport> {
         let plot = self.plot(&site.id);
         if let Some(tenant) = &plot.tenant {
             let owner = self.store.read().await.unwrap().lease(tenant).await.unwrap().expect("a tenant has a lease");
@@ -293,6 +293,9 @@ impl Cloud for FakeCloud {
         self.promise(plot.open_until.is_none(), site, "it was wiped with the tenant still let in");
 
         let (now, slow, reused) = (self.clock.now(), self.faults.delays(), self.profile.reuse.is_some());
+        let is_late = |thing: &Thing| thing.lagging && lease.is_some() && reused;
+        let listed = plot.things.iter().filter(|thing| plot.blind == 0 && !is_late(thing));
+        found.add(listed.map(|thing| resource(&thing.name)).collect()).await?;
         self.call("wipe", site, |plot| {
             let mut report = WipeReport::default();
             plot.prepared = false;
@@ -302,10 +305,9 @@ impl Cloud for FakeCloud {
                 return report;
             }
             plot.things.retain_mut(|thing| {
-                if thing.lagging && lease.is_some() && reused {
+                if is_late(thing) {
                     return true;
                 }
-                found(resource(&thing.name));
                 match thing.refusals {
                     0 if slow => report.pending.push(finding(&thing.name, "it is being deleted")),
                     0 => report.removed.push(resource(&thing.name)),

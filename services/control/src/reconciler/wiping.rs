@@ -1,13 +1,11 @@
 //! Wiping a sandbox, and keeping the report of it.
 
-use std::{
-    collections::BTreeSet,
-    sync::{Arc, Mutex},
-};
+use std::collections::BTreeSet;
 
+use async_trait::async_trait;
 use sandlot_core::{
     Cloud, EventKind, Lease, LeaseState, Sandbox, SandboxState, Span,
-    cloud::{CloudError, Site},
+    cloud::{self, CloudError, Site, Tally},
     report::{Finding, Resource, WipeReport},
 };
 
@@ -28,6 +26,8 @@ pub(super) const STUCK_RETRY: Span = Span::minutes(10);
 pub(super) const PENDING_LIMIT: Span = Span::hours(2);
 /// Passing errors in a row that make a wipe count as stuck.
 const PATIENCE: u32 = 8;
+/// A lease's note: what wipes have found since the last clean one.
+const FOUND: &str = "found";
 
 impl Worker {
     pub(super) async fn wipe_lease(&self, tenancy: &Tenancy) -> Result<Next> {
@@ -62,43 +62,28 @@ impl Worker {
         lease: Option<&Lease>,
     ) -> Result<Option<WipeReport>> {
         let _turn = self.control.0.signals.wipes.acquire().await;
-        // What is found is stored at once, as its delete follows closely and a crash would lose it from the receipt.
-        let (found, news_of_it) = (Arc::new(Mutex::new(Vec::new())), Arc::new(tokio::sync::Notify::new()));
-        let tally = {
-            let (found, news_of_it) = (found.clone(), news_of_it.clone());
-            Arc::new(move |resource| {
-                found.lock().expect("nothing panics with this lock").push(resource);
-                news_of_it.notify_one();
-            })
-        };
-        let receipt = lease.map(|lease| &lease.id).or(sandbox.last_lease.as_ref());
-        let keep_tally = async || -> Result<()> {
-            let news: Vec<Resource> = std::mem::take(&mut found.lock().expect("nothing panics with this lock"));
-            let Some(scope) = receipt.filter(|_| !news.is_empty()).map(|id| notes::of_lease(id)) else { return Ok(()) };
-            let mut work = self.begin().await?;
-            let mut all: BTreeSet<Resource> = work.db.note(&scope, "found").await?.unwrap_or_default();
-            all.extend(news);
-            work.db.put_note(&scope, "found", &all).await?;
-            work.commit().await
-        };
         if !self.may_wipe(sandbox).await? {
             return Ok(None);
         }
+        let receipt = lease.map(|lease| &lease.id).or(sandbox.last_lease.as_ref());
+        let finds = Finds { worker: self, sandbox, scope: receipt.map(|id| notes::of_lease(id)) };
         let halted = async {
             loop {
-                _ = tokio::time::timeout(GLANCE, news_of_it.notified()).await;
-                keep_tally().await?;
+                tokio::time::sleep(GLANCE).await;
                 if !self.may_wipe(sandbox).await? {
                     return Ok(None);
                 }
             }
         };
         let outcome = tokio::select! {
-            outcome = cloud.wipe(site, lease, tally) => outcome,
+            outcome = cloud.wipe(site, lease, &finds) => outcome,
             halted = halted => return halted,
         };
-        keep_tally().await?;
-        Ok(Some(outcome.or_else(|error| self.as_report(sandbox, error))?))
+        match outcome {
+            Ok(report) => finds.complete(report).await.map(Some),
+            Err(_) if !self.may_wipe(sandbox).await? => Ok(None),
+            Err(error) => self.as_report(sandbox, error).map(Some),
+        }
     }
 
     async fn may_wipe(&self, seen: &Sandbox) -> Result<bool> {
@@ -170,6 +155,53 @@ impl Worker {
     }
 }
 
+/// Keeps what a wipe finds, for the receipt of the sandbox's last lease.
+struct Finds<'a> {
+    worker: &'a Worker,
+    sandbox: &'a Sandbox,
+    /// `None` where the sandbox has had no lease.
+    scope: Option<String>,
+}
+
+impl Finds<'_> {
+    async fn store(&self, found: Vec<Resource>) -> Result<()> {
+        let Some(scope) = &self.scope else { return Ok(()) };
+        let mut work = self.worker.begin().await?;
+        let mut all: BTreeSet<Resource> = work.db.note(scope, FOUND).await?.unwrap_or_default();
+        all.extend(found);
+        work.db.put_note(scope, FOUND, &all).await?;
+        work.commit().await
+    }
+
+    /// What an attempt found before it crashed is gone too, or the sandbox would not be clean.
+    async fn complete(&self, mut report: WipeReport) -> Result<WipeReport> {
+        let Some(scope) = self.scope.as_ref().filter(|_| report.is_clean()) else { return Ok(report) };
+        let mut db = self.worker.control.read().await?;
+        let mut removed: BTreeSet<Resource> = db.note(scope, FOUND).await?.unwrap_or_default();
+        for kept in &report.kept {
+            removed.remove(&kept.resource);
+        }
+        removed.extend(report.removed);
+        report.removed = removed.into_iter().collect();
+        Ok(report)
+    }
+}
+
+#[async_trait]
+impl Tally for Finds<'_> {
+    async fn add(&self, found: Vec<Resource>) -> cloud::Result<()> {
+        let may_go_on = async {
+            self.store(found).await?;
+            self.worker.may_wipe(self.sandbox).await
+        };
+        match may_go_on.await {
+            Ok(true) => Ok(()),
+            Ok(false) => Err(CloudError::Transient("the wipe was halted".into())),
+            Err(error) => Err(CloudError::Transient(error.for_caller())),
+        }
+    }
+}
+
 pub(super) fn count(resources: usize) -> String {
     format!("{resources} resource{}", if resources == 1 { "" } else { "s" })
 }
@@ -181,9 +213,7 @@ impl Work<'_> {
         let earlier: WipeReport = self.db.note(&scope, "wipe").await?.unwrap_or_default();
         let mut removed: BTreeSet<Resource> = earlier.removed.into_iter().chain(report.removed.drain(..)).collect();
         if report.is_clean() {
-            // What an attempt found before it crashed is gone too, or the sandbox would not be clean.
-            removed.extend(self.db.note::<Vec<Resource>>(&scope, "found").await?.unwrap_or_default());
-            self.db.put_note(&scope, "found", &()).await?;
+            self.db.put_note(&scope, FOUND, &()).await?;
         }
         for left in report.kept.iter().chain(&report.pending).chain(&report.stuck) {
             removed.remove(&left.resource);

@@ -251,6 +251,17 @@ pub(crate) struct Meter {
     #[serde(default)]
     pub storage: bool,
     pub hourly: Option<f64>,
+    pub metric: Option<MetricSource>,
+}
+
+/// The CloudWatch metric that says how much of something is used.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct MetricSource {
+    pub namespace: String,
+    pub name: String,
+    pub dimensions: BTreeMap<String, Expression>,
+    pub price: Option<f64>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -258,7 +269,6 @@ pub(crate) struct Meter {
 pub(crate) struct Stop {
     pub when: Option<Expression>,
     pub save: Option<Expression>,
-    pub loses: Option<String>,
     #[serde(default)]
     pub first: bool,
     #[serde(deserialize_with = "one_or_many")]
@@ -282,5 +292,7 @@ fn one_or_many<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) 
         toml::Value::Array(entries) => entries,
         one => vec![one],
     };
-    entries.into_iter().map(|entry| entry.try_into().map_err(D::Error::custom)).collect()
+    let parsed: Result<Box<[T]>, _> = entries.into_iter().map(toml::Value::try_into).collect();
+    // By way of a box, which keeps no room to grow.
+    parsed.map(Vec::from).map_err(D::Error::custom)
 }

@@ -4,7 +4,7 @@ mod format;
 mod patterns;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     sync::{LazyLock, OnceLock},
 };
 
@@ -81,14 +81,7 @@ impl Service {
         patterns.map(|(pattern, why)| ProtectedArn { pattern: pattern.clone(), why: why.clone() }).collect()
     }
 
-    /// `prefix:Call` for each call that lists or deletes one of the service's types.
-    pub fn teardown_actions(&self) -> Vec<String> {
-        let calls = self.types.iter().flat_map(ResourceType::calls).map(|call| qualify(&self.name, call, ':'));
-        let actions: BTreeSet<_> = calls.map(|(service, call)| format!("{}:{call}", iam_prefix(service))).collect();
-        actions.into_iter().collect()
-    }
-
-    pub(crate) fn home(&'_ self) -> Option<&'_ str> {
+    pub(crate) fn home(&self) -> Option<&str> {
         self.settings.region.as_deref().or_else(|| Model::of(&self.name)?.endpoint.home.as_deref())
     }
 }
@@ -126,12 +119,6 @@ impl ResourceType {
     /// Its accepted delete may take a while, so whatever it holds has to wait for a listing without it.
     pub(crate) fn is_slow(&self) -> bool {
         self.deleting.is_some() || self.minutes > format::QUICK_MINUTES
-    }
-
-    fn calls(&self) -> impl Iterator<Item = &str> {
-        let steps = [&self.detail, &self.prepare, &self.delete].into_iter().flatten();
-        let listings = self.list.iter().chain(self.lookup.values());
-        listings.map(|listing| listing.call.as_str()).chain(steps.filter_map(|step| step.call.as_deref()))
     }
 }
 
@@ -176,8 +163,11 @@ mod tests {
     #[test]
     fn every_file_loads_and_every_call_is_in_a_slice() {
         for kind in services().iter().flat_map(|service| &service.types) {
-            for (service, call) in kind.calls().map(|call| qualify(&kind.service, call, ':')) {
-                let is_sliced = Model::of(service).is_some_and(|model| model.operations.contains_key(call));
+            let listings = kind.list.iter().chain(kind.lookup.values()).map(|listing| &listing.call);
+            let steps = [&kind.detail, &kind.prepare, &kind.delete].into_iter().flatten();
+            for call in listings.chain(steps.filter_map(|step| step.call.as_ref())) {
+                let (service, call) = qualify(&kind.service, call, ':');
+                let is_sliced = Model::of(service).is_some_and(|model| model.operations.get(call).is_some());
                 assert!(is_sliced, "{service} {call} is in no slice");
             }
         }

@@ -38,7 +38,29 @@ pub(crate) fn arn_matches(pattern: &str, arn: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn only_the_last_part_of_an_arn_can_hold_the_name(account in "[0-9]{0,12}", name in "(kept-|role/|[a:/*?]){0,5}") {
+            let matches = arn_matches("arn:*:iam::*:role/kept-*", &format!("arn:aws:iam::{account}:role/{name}"));
+            prop_assert_eq!(matches, name.starts_with("kept-"));
+        }
+
+        #[test]
+        fn an_error_pattern_takes_its_whole_code_and_its_text_in_any_case(
+            code in "[A-Za-z.]{1,9}", text in "[a-zé:* ]{1,9}", around in "[0-9 ]{0,3}",
+        ) {
+            let patterns = [ErrorPattern::from(format!("{code}: {text}"))];
+            let fits = |code: &str, message: &str| ErrorPattern::any(&patterns, &CallError::answered(400, code, message));
+            let (longer_code, message) = (format!("{code}X"), format!("{around}{}{around}", text.to_uppercase()));
+            prop_assert!(fits(&code, &message) && !fits(&longer_code, &message) && !fits(&code, "0"));
+        }
+    }
 
     #[test]
     fn a_protected_name_hidden_in_a_path_does_not_match() {

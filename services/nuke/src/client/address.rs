@@ -25,7 +25,7 @@ pub(super) struct Address {
 impl Address {
     /// A custom endpoint takes the place of the host, and changes nothing else.
     pub fn of(call: &Call<'_>, region: &str, target: &str, account: &str, custom: Option<&str>) -> Self {
-        let endpoint = call.operation.endpoint.as_ref().unwrap_or(&call.model.endpoint);
+        let endpoint = call.operation.endpoint.as_deref().unwrap_or(&call.model.endpoint);
         let url = endpoint.urls.get(region).unwrap_or(&endpoint.url);
         let mut base = url.replace("{region}", region).replace("{account}", account);
         let (mut signing_name, mut needs_session) = (endpoint.signing_name.as_str(), false);

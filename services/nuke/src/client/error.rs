@@ -39,20 +39,16 @@ pub struct CallError {
     pub(crate) other_code: String,
 }
 
+/// Beside every code with `Throttl` in it.
 const THROTTLED: &[&str] = &[
     "BandwidthLimitExceeded",
-    "EC2ThrottledException",
     "LimitExceededException",
     "PriorRequestNotComplete",
     "ProvisionedThroughputExceededException",
     "RequestLimitExceeded",
-    "RequestThrottled",
-    "RequestThrottledException",
     "SlowDown",
-    "ThrottledException",
-    "Throttling",
-    "ThrottlingException",
     "TooManyRequestsException",
+    "TooManyUpdates",
 ];
 const EXPIRED: &[&str] = &["ExpiredToken", "ExpiredTokenException", "RequestExpired", "TokenRefreshRequired"];
 const UNRECOGNIZED: &[&str] =
@@ -69,7 +65,7 @@ impl CallError {
     /// An error that a service sent.
     pub(crate) fn answered(status: u16, code: &str, message: &str) -> Self {
         let fault = match status {
-            _ if THROTTLED.contains(&code) => Fault::Throttled,
+            _ if code.contains("Throttl") || THROTTLED.contains(&code) => Fault::Throttled,
             _ if EXPIRED.contains(&code) || UNRECOGNIZED.contains(&code) => Fault::Credentials,
             _ if DENIED.iter().any(|word| code.contains(word)) => Fault::Denied,
             _ if ["InternalError", "RequestTimeout", "RequestTimeoutException"].contains(&code) => Fault::Unavailable,
@@ -77,7 +73,7 @@ impl CallError {
             408 | 500 | 502.. => Fault::Unavailable,
             _ => Fault::Refused,
         };
-        Self { code: code.to_owned(), ..Self::new(fault, message) }
+        Self { code: code.to_owned(), ..Self::new(fault, without_secrets(message)) }
     }
 
     pub(crate) fn during(self, operation: &str) -> Self {
@@ -123,10 +119,16 @@ impl From<ExpressionError> for CallError {
     }
 }
 
+/// The refusal of a signature goes on to quote the request, with its session token.
+fn without_secrets(message: &str) -> &str {
+    let token = ["x-amz-security-token:", "x-amz-s3session-token:"].iter().find_map(|header| message.find(header));
+    token.map_or(message, |at| message[..at].lines().next().unwrap_or_default())
+}
+
 /// An SDK's error: what the service said, or else what went wrong on the way.
 pub(crate) fn describe(error: &(impl ProvideErrorMetadata + std::error::Error)) -> String {
     match error.code() {
-        Some(code) => format!("{code}: {}", error.message().unwrap_or_default()),
+        Some(code) => format!("{code}: {}", without_secrets(error.message().unwrap_or_default())),
         None => causes(error),
     }
 }

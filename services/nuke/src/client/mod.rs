@@ -10,12 +10,13 @@ mod reply;
 mod request;
 #[cfg(test)]
 mod tests;
+mod transport;
 mod xml;
 
 use std::{
     collections::HashMap,
     sync::{
-        Arc, LazyLock, Mutex,
+        Arc, Mutex,
         atomic::{AtomicU64, Ordering},
     },
     time::{Duration, SystemTime},
@@ -35,7 +36,12 @@ use serde_json::{Value, json};
 use tokio::{sync::Semaphore, time::sleep};
 
 use self::{
-    address::Address, credentials::Source, error::causes, model::Operation, pace::Paces, reply::Reply, request::Request,
+    address::Address,
+    credentials::Source,
+    model::Operation,
+    pace::Paces,
+    request::Request,
+    transport::{HTTP, exchange},
 };
 
 /// Requests in flight for one account.
@@ -45,18 +51,6 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 /// For a region that is not known to have the service.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 const READS: &[&str] = &["Describe", "List", "Get", "Head", "Search", "Lookup", "BatchGet", "BatchDescribe"];
-
-// A full scan meets over a thousand hosts, so idle connections must not pile up.
-static HTTP: LazyLock<reqwest::Client> = LazyLock::new(|| {
-    reqwest::Client::builder()
-        .user_agent(concat!("sandlot/", env!("CARGO_PKG_VERSION")))
-        .redirect(reqwest::redirect::Policy::none())
-        .connect_timeout(Duration::from_secs(10))
-        .pool_idle_timeout(Duration::from_secs(1))
-        .pool_max_idle_per_host(8)
-        .build()
-        .expect("the system's TLS roots can be read")
-});
 
 /// Calls AWS in one account. Clones share credentials and rate limits.
 #[derive(Clone)]
@@ -95,6 +89,11 @@ impl Keys {
     fn new(source: Source) -> Arc<Self> {
         let (cache, bucket_sessions) = Default::default();
         Arc::new(Self { source, cache, bucket_sessions })
+    }
+
+    fn of_bucket(&self, call: &Call<'_>) -> Arc<credentials::Cache> {
+        let mut sessions = self.bucket_sessions.lock().expect("no panic under this lock");
+        sessions.entry(call.params["Bucket"].to_string()).or_default().clone()
     }
 }
 
@@ -147,6 +146,12 @@ impl Client {
     /// A client that gives up at once where nothing answers.
     pub(crate) fn probing(&self) -> Self {
         Self { is_probing: true, ..self.clone() }
+    }
+
+    /// Frees what finished calls left behind, as a client outlives its scans.
+    pub(crate) fn forget_idle(&self) {
+        self.account.paces.forget_idle();
+        self.keys.bucket_sessions.lock().expect("no panic under this lock").clear();
     }
 
     pub(crate) async fn as_root(&self, root: &RootAccess, task: &str) -> Result<Self, CallError> {
@@ -225,24 +230,24 @@ impl Client {
         let mut outgoing =
             HTTP.request(method, &address.url).timeout(if self.is_probing { PROBE_TIMEOUT } else { TIMEOUT });
         for (name, value) in
-            request.headers.iter().chain(&address.sign(&call.operation.method, request, keys.clone())?)
+            request.headers.iter().chain(&address.sign(call.operation.method, request, keys.clone())?)
         {
             outgoing = outgoing.header(name, value);
         }
-        if request.body.is_empty() && matches!(call.operation.method.as_str(), "POST" | "PUT" | "PATCH") {
+        if request.body.is_empty() && matches!(call.operation.method, "POST" | "PUT" | "PATCH") {
             outgoing = outgoing.header("content-length", 0);
         }
         self.calls.fetch_add(1, Ordering::Relaxed);
         tracing::trace!(call.service, region, call.name, "calling");
-        let reply = match Box::pin(exchange(outgoing.body(request.body.clone()))).await {
-            Ok(reply) => reply,
-            Err(error) => return Err(Box::pin(unanswered(error, region)).await),
-        };
+        let reply = Box::pin(exchange(outgoing.body(request.body.clone()), region)).await?;
         drop(slot);
 
         match (reply.read(call.model, call.operation), reply.header("x-amz-bucket-region")) {
             (Err(error), _) if error.is_expired() => {
-                self.keys.cache.discard(&keys).await;
+                match address.needs_session {
+                    true => self.keys.of_bucket(call).discard(&keys).await,
+                    false => self.keys.cache.discard(&keys).await,
+                }
                 Err(CallError { fault: Fault::Credentials, ..error })
             }
             (Err(error), Some(home)) if home != region && is_region(home) => {
@@ -267,9 +272,7 @@ impl Client {
         call: &'a Call<'_>,
         region: &'a str,
     ) -> futures::future::BoxFuture<'a, Result<Credentials, CallError>> {
-        let bucket = &call.params["Bucket"];
-        let mut sessions = self.keys.bucket_sessions.lock().expect("no panic under this lock");
-        let cache = sessions.entry(bucket.to_string()).or_default().clone();
+        let (bucket, cache) = (&call.params["Bucket"], self.keys.of_bucket(call));
         let create = async move {
             let keys = &self.call("s3", region, "CreateSession", json!({"Bucket": bucket})).await?["Credentials"];
             let part = |name: &str| keys[name].as_str().unwrap_or_default().to_owned();
@@ -283,28 +286,6 @@ impl Client {
 fn find(service: &str, operation: &str) -> Result<(&'static Model, &'static Operation), CallError> {
     let found = Model::of(service).and_then(|model| Some((model, model.operations.get(operation)?)));
     found.ok_or_else(|| CallError::new(Fault::Invalid, format!("{service} {operation} is in no model slice")))
-}
-
-async fn exchange(request: reqwest::RequestBuilder) -> reqwest::Result<Reply> {
-    let mut reply = request.send().await?;
-    let (status, headers) = (reply.status().as_u16(), std::mem::take(reply.headers_mut()));
-    Ok(Reply { status, headers, body: String::from_utf8_lossy(&reply.bytes().await?).into_owned() })
-}
-
-/// A service is absent only if its name does not exist while the region's other names do.
-async fn unanswered(error: reqwest::Error, region: &str) -> CallError {
-    let is_ours = error.url().and_then(|url| url.host_str()).is_some_and(|host| host.contains(region));
-    let (is_dns, is_timeout, is_malformed) = (error.is_dns(), error.is_timeout(), error.is_builder());
-    let message = causes(&error.without_url());
-    let is_unknown_name =
-        is_dns && ["not known", "No address", "not resolve"].iter().any(|text| message.contains(text));
-    if is_ours && is_unknown_name && tokio::net::lookup_host(format!("ec2.{region}.amazonaws.com:443")).await.is_ok() {
-        CallError::new(Fault::Absent, format!("the service does not exist in {region}"))
-    } else if is_timeout {
-        CallError { code: "Timeout".into(), ..CallError::new(Fault::Unreachable, "no reply came in time") }
-    } else {
-        CallError::new(if is_malformed { Fault::Invalid } else { Fault::Unreachable }, message)
-    }
 }
 
 pub(crate) fn only_reads(operation: &str) -> bool {

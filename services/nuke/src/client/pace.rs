@@ -16,6 +16,8 @@ const FIRST_GUESS: f64 = 8.0;
 const SLOWEST: f64 = 0.5;
 /// Throttles of calls that were already on their way say nothing of the new rate.
 const SETTLING: Duration = Duration::from_secs(1);
+/// How long a rate that was learnt from a throttle outlasts its last call.
+const MEMORY: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
 pub(super) struct Paces(Mutex<HashMap<String, Arc<Pace>>>);
@@ -27,9 +29,24 @@ impl Paces {
         let published = matching.max_by_key(|(pattern, _)| pattern.len());
         let budget = published.filter(|(_, rate)| rate.shared).map_or(operation, |(pattern, _)| pattern);
         let mut paces = self.0.lock().expect("no panic under this lock");
+        if paces.len() == paces.capacity() {
+            forget_idle(&mut paces);
+        }
         let pace = paces.entry(format!("{service} {region} {budget}"));
         pace.or_insert_with(|| Arc::new(Pace::new(published.map(|(_, rate)| *rate)))).clone()
     }
+
+    pub fn forget_idle(&self) {
+        forget_idle(&mut self.0.lock().expect("no panic under this lock"));
+    }
+}
+
+/// A scan makes thousands of different calls, and after each a new pace would soon do as well as the old.
+fn forget_idle(paces: &mut HashMap<String, Arc<Pace>>) {
+    paces.retain(|_, pace| Arc::strong_count(pace) > 1 || !pace.is_idle());
+    let count = paces.len();
+    paces.shrink_to(2 * count);
+    paces.reserve(count);
 }
 
 pub(super) struct Pace {
@@ -55,6 +72,13 @@ impl Pace {
 
     fn bucket(&self) -> std::sync::MutexGuard<'_, Bucket> {
         self.bucket.lock().expect("no panic under this lock")
+    }
+
+    fn is_idle(&self) -> bool {
+        let bucket = self.bucket();
+        let unused = bucket.filled.elapsed();
+        let is_full = |rate: Rate| bucket.tokens + unused.as_secs_f64() * rate.per_second >= rate.burst;
+        if bucket.slowed.is_some() { unused > MEMORY } else { bucket.published.is_none_or(is_full) }
     }
 
     pub async fn turn(&self) {
@@ -92,5 +116,24 @@ impl Pace {
                 Some(bucket.per_second.map_or(FIRST_GUESS, |rate| (rate * 0.75).max(SLOWEST.min(rate))));
             bucket.slowed = Some(Instant::now());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_paces_that_know_something_are_kept() {
+        let paces = Paces::default();
+        let of = |call: &str| paces.of("none", "us-east-1", call);
+        let in_use = of("InUse");
+        of("Throttled").throttled();
+        let spent = Pace::new(Some(Rate { burst: 1.0, per_second: 0.001, shared: false }));
+        assert!(spent.is_idle() && spent.take().is_none() && !spent.is_idle());
+
+        (0..1000).for_each(|number| drop(of(&format!("List{number}"))));
+        assert!(paces.0.lock().unwrap().capacity() < 20);
+        assert!(Arc::ptr_eq(&in_use, &of("InUse")) && of("Throttled").take().is_some());
     }
 }

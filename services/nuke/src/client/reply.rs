@@ -60,6 +60,9 @@ impl Reply {
         if matches!(model.protocol, Protocol::Json | Protocol::RestJson) {
             return match serde_json::from_str(body).map_err(unreadable)? {
                 Value::Null => Ok(Map::new().into()),
+                value if is_exception(&value["__type"]) || is_exception(&value["Output"]["__type"]) => {
+                    Err(self.error())
+                }
                 value @ Value::Object(_) => Ok(json(node, value)),
                 _ => Err(unreadable("it is not an object")),
             };
@@ -67,7 +70,9 @@ impl Reply {
         let document = roxmltree::Document::parse(body).map_err(unreadable)?;
         let root = document.root_element();
         match (root.tag_name().name(), node.result_wrapper()) {
-            ("Error" | "ErrorResponse", _) => Err(self.error()),
+            ("Error" | "ErrorResponse" | "Response", _) => Err(self.error()),
+            (name, _) if name.ends_with("Exception") => Err(unreadable(name)),
+            (name, _) if model.protocol == Protocol::Ec2 && !name.ends_with("Response") => Err(unreadable(name)),
             ("html" | "HTML", _) => Err(unreadable("it is a web page")),
             // S3's one reply whose root is the member itself.
             (name @ "LocationConstraint", _) => Ok(Value::from_iter([(name, root.text())])),
@@ -95,6 +100,10 @@ impl Reply {
             None => CallError::answered(self.status, code, message),
         }
     }
+}
+
+fn is_exception(name: &Value) -> bool {
+    name.as_str().is_some_and(|name| name.ends_with("Exception"))
 }
 
 fn json(node: Node<'_>, value: Value) -> Value {

@@ -29,10 +29,10 @@ impl Request {
     pub fn build(model: &Model, name: &str, operation: &Operation, params: &Value) -> Result<Self, CallError> {
         let input = operation.input.as_ref().map(|input| model.node(input));
         let params = &with_tokens(input, params);
-        let mut request = Self { target: operation.uri.clone(), ..Self::default() };
+        let mut request = Self { target: operation.uri.to_owned(), ..Self::default() };
         match (model.protocol, input) {
             (Protocol::Query | Protocol::Ec2, _) => {
-                let mut form = vec![("Action".into(), name.into()), ("Version".into(), model.api_version.clone())];
+                let mut form = vec![("Action".into(), name.into()), ("Version".into(), model.api_version.into())];
                 input.map(|input| add_to_form(&mut form, model.protocol, input, params, "")).transpose()?;
                 request.set_body("application/x-www-form-urlencoded; charset=utf-8", encode_pairs(&form));
             }
@@ -58,7 +58,6 @@ impl Request {
         match model.service_id.as_str() {
             "API Gateway" => request.header("accept", "application/json"),
             "S3" if operation.checksum => request.header("x-amz-sdk-checksum-algorithm", "CRC32"),
-            "Glacier" => request.header("x-amz-glacier-version", &model.api_version),
             _ => {}
         }
         Ok(request)

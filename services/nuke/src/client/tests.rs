@@ -6,7 +6,7 @@ use itertools::Itertools;
 use proptest::prelude::*;
 use serde::Deserialize;
 
-use super::*;
+use super::{reply::Reply, *};
 
 const ACCOUNT: &str = "123456789012";
 
@@ -77,9 +77,10 @@ fn our_request(service: &str, name: &str, region: &str, params: &Value) -> Resul
     let request = Request::build(model, name, operation, params)?;
     let address =
         Address::of(&Call { service, name, model, operation, params }, region, &request.target, ACCOUNT, None);
-    let signature = address.sign(&operation.method, &request, Credentials::new("A", "S", None, None, "test"))?;
+    let session = address.needs_session.then(|| "session".to_owned());
+    let signature = address.sign(operation.method, &request, Credentials::new("A", "S", session, None, "test"))?;
     Ok(Message {
-        method: operation.method.clone(),
+        method: operation.method.to_owned(),
         url: url::Url::parse(&address.url).unwrap().into(),
         headers: request.headers.into_iter().chain(signature).collect(),
         body: String::from_utf8(request.body).unwrap(),
@@ -145,10 +146,18 @@ const LISTINGS: [(&str, &str); 5] = [
 ];
 
 #[test]
-fn a_page_from_a_proxy_is_not_an_empty_listing() {
-    for ((service, call), page) in
-        LISTINGS.into_iter().cartesian_product(["<html><body>Sign in</body></html>", "OK", "<Li", "[]"])
-    {
+fn neither_a_proxys_page_nor_an_error_inside_a_200_is_an_empty_listing() {
+    let pages = [
+        "<html><body>Sign in</body></html>",
+        "OK",
+        "<Li",
+        "[]",
+        "<Response><Errors><Error><Code>InternalError</Code></Error></Errors></Response>",
+        "<UnknownOperationException/>",
+        r#"{"__type": "InternalServerException"}"#,
+        r#"{"Output": {"__type": "com.amazon.coral.service#UnknownOperationException"}, "Version": "1.0"}"#,
+    ];
+    for ((service, call), page) in LISTINGS.into_iter().cartesian_product(pages) {
         assert!(our_reading(service, call, 200, &body(page)).is_err(), "{service} took {page}");
     }
 }
@@ -193,14 +202,10 @@ fn errors_are_read_in_each_format() {
 }
 
 #[test]
-fn a_directory_bucket_has_a_zonal_host_for_objects_and_a_regional_one_for_itself() {
-    let bucket = json!({"Bucket": "fast--usw2-az1--x-s3"});
-    let url = |call| our_request("s3", call, "us-west-2", &bucket).unwrap().url;
-    assert_eq!(
-        url("ListObjectsV2"),
-        "https://fast--usw2-az1--x-s3.s3express-usw2-az1.us-west-2.amazonaws.com/?list-type=2"
-    );
-    assert_eq!(url("DeleteBucket"), "https://s3express-control.us-west-2.amazonaws.com/fast--usw2-az1--x-s3");
+fn a_refused_signature_does_not_repeat_the_session_token() {
+    let message = "It does not match.\n\nThe Canonical String should have been\n'POST\nx-amz-security-token:SECRET\n'";
+    let reply = body(&json!({"__type": "InvalidSignatureException", "message": message}).to_string());
+    assert_eq!(our_reading("sqs", "ListQueues", 403, &reply).unwrap_err().message, "It does not match.");
 }
 
 #[tokio::test]
@@ -213,7 +218,7 @@ async fn a_shut_fence_lets_no_change_out() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(crate::seeded())]
 
     #[test]
     fn a_key_is_sent_as_itself_or_refused(key in "[a./% +é\u{7}?#]{1,8}") {
@@ -223,6 +228,25 @@ proptest! {
                 prop_assert_eq!(path, format!("https://s3.us-east-1.amazonaws.com/a.b/{key}"));
             }
             Err(_) => prop_assert!(key == "." || key == ".."),
+        }
+    }
+
+    #[test]
+    fn text_comes_back_from_xml_as_it_went_in(key in "([a <>&'\"\r\n\t;#é😀]|&amp;|\\]\\]>){1,8}") {
+        let params = json!({"Bucket": "a", "Delete": {"Objects": [{"Key": key}]}});
+        let sent = our_request("s3", "DeleteObjects", "us-east-1", &params).unwrap().body;
+        let echo = sent.replace("<Object>", "<Deleted>").replace("</Object>", "</Deleted>");
+        prop_assert_eq!(our_reading("s3", "DeleteObjects", 200, &body(&echo)).unwrap(), json!({"Deleted": [{"Key": key}]}));
+    }
+
+    #[test]
+    fn any_reply_is_an_object_or_an_error(
+        text in r#"(</?(Buckets|Bucket|Name|Code|Error|ListRolesResult|regionInfo)/?>|[\[\]{}:,1&é]|"(QueueUrls|Functions|__type)"){0,9}"#,
+        status in prop::sample::select(vec![200, 204, 301, 400, 503]),
+    ) {
+        for (service, call) in LISTINGS {
+            let read = our_reading(service, call, status, &body(&text));
+            prop_assert!(read.ok().is_none_or(|value| status < 300 && value.is_object()));
         }
     }
 

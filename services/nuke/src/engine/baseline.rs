@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use futures::StreamExt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -31,7 +32,9 @@ pub async fn record_baseline(client: &Client, scope: &Scope) -> Result<Baseline,
     let scope = Scope { baseline: None, ..scope.clone() };
     let survey = Survey::checked(&client.fenced(|| false), &scope).await?;
     let mut baseline = Baseline::default();
-    for (cell, listed) in Lister::new(&survey).list_all(&survey.cells(|kind| !kind.meter_only)).await {
+    let (lister, cells) = (Lister::new(&survey), survey.cells(|kind| !kind.meter_only));
+    let mut listings = lister.each(&cells);
+    while let Some((cell, listed)) = listings.next().await {
         let unread = listed.items.iter().filter_map(|item| match &item.verdict {
             Verdict::Unreadable(error) if error.fault != Fault::Denied => Some(error),
             _ => None,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{
+    protection::{self, Fit},
     steps::{self, Run},
     survey::{Cell, Kind, Survey},
 };
@@ -172,8 +173,18 @@ impl Item {
         if let Some(why) = self.reason_to_keep(survey)? {
             return Ok(Some(Verdict::Kept(why.to_owned())));
         }
+        let fits = survey.scope.protected.iter().map(|pattern| (protection::fit(pattern, self), pattern));
+        let best = fits.max();
+        if let Some((Fit::Yes, _)) = best {
+            return Ok(Some(Verdict::Kept("a name that the guardrails protect".into())));
+        }
         if survey.scope.baseline.as_ref().is_some_and(|baseline| baseline.holds(&self.identity)) {
             return Ok(Some(Verdict::Recorded));
+        }
+        if let Some((Fit::Perhaps, pattern)) = best {
+            let why = format!("it may be what {pattern} keeps, but AWS does not give its ARN");
+            let remedy = "Delete it by hand, or keep it through a baseline instead of that pattern.".into();
+            return Ok(Some(Verdict::Hopeless { why, remedy }));
         }
         for rule in &kind.stuck {
             if rule.when.holds_or(false, data)? {
@@ -202,7 +213,7 @@ impl Item {
                 return Ok(Some(&rule.why));
             }
         }
-        Ok(matches(&survey.scope.protected).then_some("a name that the guardrails protect"))
+        Ok(None)
     }
 
     pub fn is_kept(&self) -> bool {

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use tokio::time::Instant;
 
 use super::{
-    Event, Observer,
+    Error, Event, Observer, Recorder,
     item::{Item, Mention, Verdict},
     links::Links,
     lister::Listed,
@@ -24,8 +24,12 @@ pub(super) struct Ledger<'a> {
     pub entries: Vec<Tracked>,
     by_key: HashMap<String, usize>,
     by_cell: HashMap<Cell, Vec<usize>>,
-    /// Entries from here on have not been announced.
+    /// Entries from here on are newcomers.
     linked: usize,
+    /// The entries that are to go, in the order in which they were found.
+    pub found: Vec<usize>,
+    /// How many of those the recorder has.
+    recorded: usize,
     needs_links: bool,
     arrivals: HashMap<Cell, u32>,
     /// Cells whose listing failed in the latest full scan.
@@ -43,6 +47,8 @@ impl<'a> Ledger<'a> {
             by_key,
             by_cell,
             linked: 0,
+            found: Vec::new(),
+            recorded: 0,
             needs_links: false,
             arrivals,
             failed,
@@ -65,6 +71,9 @@ impl<'a> Ledger<'a> {
     }
 
     pub fn absorb(&mut self, cell: &Cell, began: Instant, listed: &Listed) {
+        if listed.items.is_empty() && !self.by_cell.contains_key(cell) {
+            return;
+        }
         let known = self.entries.len();
         let is_flooded = self.arrivals.get(cell).is_some_and(|&count| count >= ARRIVALS);
         let mut present = HashSet::new();
@@ -95,7 +104,6 @@ impl<'a> Ledger<'a> {
             } else {
                 entry.state = State::Gone;
                 self.last_progress = Instant::now();
-                self.observer.iter().for_each(|observer| observer(Event::Removed(&entry.item.resource)));
             }
         }
         members.extend(known..self.entries.len());
@@ -133,14 +141,22 @@ impl<'a> Ledger<'a> {
                 Some(why) if !entry.is_started && entry.state != State::Gone => {
                     entry.state = State::Kept(why);
                 }
-                _ if index >= self.linked => {
-                    self.observer.iter().for_each(|observer| observer(Event::Found(&entry.item.resource)));
-                }
+                _ if index >= self.linked => self.found.push(index),
                 _ => {}
             }
         }
         self.linked = self.entries.len();
         self.hold_back();
+    }
+
+    /// Hands the recorder all that was found since the last time. None of it may be deleted before this.
+    pub async fn record(&mut self, recorder: Option<Recorder<'_>>) -> Result<(), Error> {
+        if let Some(recorder) = recorder.filter(|_| self.recorded < self.found.len()) {
+            let news = self.found[self.recorded..].iter().map(|&index| &self.entries[index].item.resource).collect();
+            recorder(news).await.map_err(Error::Unrecorded)?;
+            self.recorded = self.found.len();
+        }
+        Ok(())
     }
 
     /// Where the organization's things could not be listed, whatever they might depend on is left alone.

@@ -2,7 +2,10 @@
 
 use std::collections::HashMap;
 
-use super::item::{Item, Mention, Verdict};
+use super::{
+    item::{Item, Mention, Verdict},
+    protection::letters,
+};
 use crate::client::Model;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -67,7 +70,6 @@ fn holders(items: &[&Item]) -> Vec<Vec<(usize, Hold)>> {
 /// CloudFormation has its own names for services. Without this check, a tenant's queue would be kept for sharing its
 /// name with a role in the organization's stack.
 fn is_service_of(namespace: &str, item: &Item) -> bool {
-    let letters = |text: &str| text.to_lowercase().replace([' ', '-'], "");
     let service = item.resource.service.as_str();
     let names = [Some(service), Model::of(service).map(|model| model.service_id.as_str())];
     names.into_iter().flatten().any(|name| letters(name).starts_with(&letters(namespace)))

@@ -7,8 +7,9 @@ use std::{
 };
 
 use futures::{
-    FutureExt,
+    FutureExt, StreamExt,
     future::{BoxFuture, join_all},
+    stream::{self, BoxStream},
 };
 use itertools::Itertools;
 use serde_json::Value;
@@ -26,6 +27,9 @@ use crate::{
     expression::{self, Data, Optional},
 };
 
+/// Cells in progress: several times the requests that may be in flight, and a small share of a whole scan.
+const AT_ONCE: usize = 512;
+
 /// What one cell holds. With an error there may be more.
 #[derive(Default)]
 pub(super) struct Listed {
@@ -33,9 +37,18 @@ pub(super) struct Listed {
     pub error: Option<CallError>,
 }
 
+impl Listed {
+    /// A denial may be excused, so it must not hide another failure.
+    fn fail(&mut self, error: CallError) {
+        if self.error.as_ref().is_none_or(|first| first.fault == Fault::Denied) {
+            self.error = Some(error);
+        }
+    }
+}
+
 type Pages = Result<Vec<Data>, CallError>;
 
-/// One look at the account. Types that share a listing or a parent share its reply.
+/// One look at the account. Types that share a listing or a parent share its reply. No other reply is kept.
 pub(super) struct Lister<'a> {
     survey: &'a Survey<'a>,
     cells: Memo<Cell, Arc<Listed>>,
@@ -51,24 +64,40 @@ impl<K: Hash + Eq, V: Clone> Memo<K, V> {
     }
 }
 
+impl Drop for Lister<'_> {
+    fn drop(&mut self) {
+        self.survey.client.forget_idle();
+    }
+}
+
 impl<'a> Lister<'a> {
     pub fn new(survey: &'a Survey<'a>) -> Self {
         Self { survey, cells: Memo(Mutex::default()), pages: Memo(Mutex::default()) }
     }
 
+    /// Each cell, as its listing comes in.
+    pub fn each<'s>(&'s self, cells: &'s [Cell]) -> BoxStream<'s, (&'s Cell, Arc<Listed>)> {
+        let listings = cells.iter().map(|cell| self.list(cell).map(move |listed| (cell, listed)));
+        stream::iter(listings).buffer_unordered(AT_ONCE).boxed()
+    }
+
     pub async fn list_all(&self, cells: &[Cell]) -> Vec<(Cell, Arc<Listed>)> {
-        cells.iter().cloned().zip(join_all(cells.iter().map(|cell| self.list(cell))).await).collect()
+        let all: Vec<_> = self.each(cells).collect().await;
+        all.into_iter()
+            .map(|(cell, listed)| (cell.clone(), listed))
+            .sorted_by_cached_key(|(cell, _)| cell.key())
+            .collect()
     }
 
     pub fn list<'s>(&'s self, cell: &'s Cell) -> BoxFuture<'s, Arc<Listed>> {
         let make = async move {
             let mut listed = Listed::default();
             if let Err(error) = self.fill(cell, &mut listed).await {
-                listed.error = Some(error);
+                listed.fail(error);
             }
             Arc::new(listed)
         };
-        self.cells.get(cell.clone(), make).boxed()
+        if self.survey.parents.contains(cell.kind) { self.cells.get(cell.clone(), make).boxed() } else { make.boxed() }
     }
 
     async fn fill(&self, cell: &Cell, listed: &mut Listed) -> Result<(), CallError> {
@@ -79,7 +108,7 @@ impl<'a> Lister<'a> {
             parents.clear();
             for parent in &above.items {
                 if let Verdict::Unreadable(error) = &parent.verdict {
-                    listed.error = Some(error.clone());
+                    listed.fail(error.clone());
                 } else if cell.kind.parent_when.holds_or(true, &parent.data)? {
                     parents.push(Some(parent.clone()));
                 }
@@ -90,10 +119,10 @@ impl<'a> Lister<'a> {
         for result in found.into_iter().flatten() {
             match result {
                 Ok(item) => {
-                    listed.error = listed.error.take().or_else(|| item.doubt.clone());
+                    item.doubt.iter().for_each(|doubt| listed.fail(doubt.clone()));
                     listed.items.push(Arc::new(item));
                 }
-                Err(error) => listed.error = Some(error),
+                Err(error) => listed.fail(error),
             }
         }
         listed.items = listed.items.drain(..).unique_by(|item| item.key.clone()).collect();
@@ -121,7 +150,10 @@ impl<'a> Lister<'a> {
         let place = expression::with(&expression::null(), names.clone());
         let lookups = join_all(cell.kind.lookup.values().map(|lookup| self.fetch(cell, region, lookup, &place))).await;
         for (name, found) in cell.kind.lookup.keys().zip(lookups) {
-            names.push((format!("_{name}"), expression::list(found?)));
+            // The type may be served here even if what it looks up is not.
+            let found =
+                found.or_else(|error| if error.fault == Fault::Absent { Ok(Vec::new()) } else { Err(error) })?;
+            names.push((format!("_{name}"), expression::list(found)));
         }
         names.extend(parent.map(|parent| ("_parent".to_owned(), parent.data.clone())));
         let scope = expression::with(&place, names.clone());
@@ -141,11 +173,12 @@ impl<'a> Lister<'a> {
         let params = listing.params.fill(scope)?;
         let key = format!("{service} {call} {region} {params}");
         let client = &self.survey.client;
-        let ask = async {
+        // Boxed, or each future that it is handed to would hold room for a copy.
+        let ask = Box::pin(async {
             // Data on regions ages, so ask even where it says no. Only there does a failure mean "absent".
             if is_unserved(cell, service, region) {
                 match pages(&client.probing(), (service, call), region, params.clone(), listing).await {
-                    Err((0, error)) if error.fault != Fault::Throttled => {
+                    Err((0, error)) if may_mean_absent(&error) => {
                         return Err(CallError { fault: Fault::Absent, ..error });
                     }
                     Err(_) => {}
@@ -153,8 +186,10 @@ impl<'a> Lister<'a> {
                 }
             }
             pages(client, (service, call), region, params, listing).await.map_err(|(_, error)| error)
-        };
-        match self.pages.get(key, ask).await {
+        });
+        let is_own = service == cell.kind.service && cell.kind.list.iter().any(|own| std::ptr::eq(own, listing));
+        let is_read_once = is_own && cell.kind.parent.is_none() && !self.survey.shared_calls.contains(&(service, call));
+        match if is_read_once { ask.await } else { self.pages.get(key, ask).await } {
             Ok(pages) => Ok(pages.iter().map(|page| listing.items.list(page)).flatten_ok().try_collect()?),
             Err(error) if means_empty(&error, service, listing) => Ok(Vec::new()),
             Err(error) => Err(error),
@@ -177,15 +212,22 @@ async fn pages(
     };
     match client.each_page(call, region, params, listing.page.as_ref(), keep).await {
         Ok(()) => Ok(pages),
-        Err(error) => Err((pages.len(), error)),
+        Err(error) if pages.is_empty() => Err((0, error)),
+        // Whatever a later page's error says, the listing is neither empty nor absent.
+        Err(error) => Err((pages.len(), CallError { fault: Fault::Unavailable, ..error })),
     }
+}
+
+/// A throttle shows that the service is there, and with no credentials nobody was asked.
+fn may_mean_absent(error: &CallError) -> bool {
+    error.fault != Fault::Throttled && !(error.fault == Fault::Credentials && error.code.is_empty())
 }
 
 fn means_empty(error: &CallError, service: &str, listing: &Listing) -> bool {
     let is_known = ["SubscriptionRequiredException", "OptInRequired"].contains(&error.code.as_str())
         || ErrorPattern::any(&listing.empty_on, error)
         || catalog::service(service).is_some_and(|service| ErrorPattern::any(&service.settings.empty_on, error));
-    is_known && !error.is_explicit_deny()
+    is_known && matches!(error.fault, Fault::Refused | Fault::Denied) && !error.is_explicit_deny()
 }
 
 fn is_unserved(cell: &Cell, service: &str, region: &str) -> bool {

@@ -10,17 +10,20 @@ mod item;
 mod ledger;
 mod links;
 mod lister;
+mod protection;
 mod schedule;
 mod steps;
 mod survey;
+#[cfg(test)]
+mod tests;
 mod tracked;
 mod wipe;
 
 use std::sync::Arc;
 
 pub use baseline::{Baseline, record_baseline};
-pub use freeze::{Meter, Running, StopPlan, Stopped, plan_stop, resume, running};
-pub use wipe::{WipeOptions, scan, scan_observed, wipe};
+pub use freeze::{Meter, Metric, Running, StopPlan, Stopped, plan_stop, resume, running};
+pub use wipe::{Recorder, WipeOptions, scan, scan_observed, wipe};
 
 use crate::{CallError, Fault, Resource};
 
@@ -45,14 +48,10 @@ impl Scope {
 
 #[derive(Debug, Clone, Copy)]
 pub enum Event<'a> {
-    /// Something that is to go was seen for the first time.
-    Found(&'a Resource),
-    /// A listing has confirmed that it is gone.
-    Removed(&'a Resource),
     /// How far a full scan has come.
     Listings { done: usize, total: usize },
-    /// How many things are still to go, and one that is being waited for.
-    Left { count: usize, waiting_for: Option<&'a Resource> },
+    /// How many of the things found are still to go, and one that is being waited for.
+    Left { count: usize, found: usize, waiting_for: Option<&'a Resource> },
     /// A full scan after the last delete has begun.
     Verifying,
 }
@@ -71,6 +70,8 @@ pub enum Error {
     UnknownRegion { name: String, enabled: Vec<String> },
     #[error("a listing failed: {0}")]
     Incomplete(String),
+    #[error("the wipe stopped, as what it found was not recorded: {0}")]
+    Unrecorded(String),
     #[error(transparent)]
     Call(CallError),
 }
@@ -78,7 +79,7 @@ pub enum Error {
 impl Error {
     pub fn is_transient(&self) -> bool {
         match self {
-            Self::Incomplete(_) => true,
+            Self::Incomplete(_) | Self::Unrecorded(_) => true,
             Self::Call(error) => error.is_transient(),
             _ => false,
         }

@@ -74,7 +74,8 @@ pub(super) async fn run(survey: &Survey<'_>, kind: Kind, steps: &[Step], runs: &
 
 pub(super) async fn read_detail(survey: &Survey<'_>, kind: Kind, run: &mut Run) -> Result<(), CallError> {
     for step in &kind.detail {
-        Caller { survey, kind, step }.alone(run, Some(step.result.as_deref().unwrap_or("detail"))).await?;
+        // Boxed, or every listed item's future would hold room for a call.
+        Box::pin(Caller { survey, kind, step }.alone(run, Some(step.result.as_deref().unwrap_or("detail")))).await?;
     }
     Ok(())
 }

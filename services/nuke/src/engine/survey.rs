@@ -1,5 +1,7 @@
 //! Settles which types are listed where.
 
+use std::collections::HashSet;
+
 use itertools::Itertools;
 use serde_json::json;
 
@@ -53,6 +55,10 @@ pub(super) struct Survey<'a> {
     pub scope: &'a Scope,
     pub regions: Vec<String>,
     pub kinds: Vec<Kind>,
+    /// The types that others are listed under.
+    pub parents: HashSet<Kind>,
+    /// The calls, each with its service, that more than one listing makes.
+    pub shared_calls: HashSet<(&'static str, &'static str)>,
     /// The roles without which the cleaner could not come back.
     pub own_roles: Vec<String>,
     pub root: Option<RootAccess>,
@@ -70,7 +76,17 @@ impl<'a> Survey<'a> {
         if let Some(name) = regions.iter().find(|name| !is_region(name)) {
             return Err(Error::UnknownRegion { name: name.clone(), enabled: client.enabled_regions().await? });
         }
-        Ok(Self { client, scope, regions, kinds, own_roles: vec![ADMIN_ROLE.to_owned()], root: None })
+        let (parents, shared_calls) = (kinds.iter().filter_map(|kind| kind.parent()).collect(), shared_calls(&kinds));
+        Ok(Self {
+            client,
+            scope,
+            regions,
+            kinds,
+            parents,
+            shared_calls,
+            own_roles: vec![ADMIN_ROLE.to_owned()],
+            root: None,
+        })
     }
 
     /// Also makes sure that the credentials are the account's, and that the regions are enabled.
@@ -115,6 +131,13 @@ impl<'a> Survey<'a> {
     fn spread(&self, kinds: impl Iterator<Item = Kind>) -> Vec<Cell> {
         kinds.cartesian_product(&self.regions).map(|(kind, region)| Cell::new(kind, region)).unique().collect()
     }
+}
+
+fn shared_calls(kinds: &[Kind]) -> HashSet<(&'static str, &'static str)> {
+    let calls = kinds.iter().flat_map(|&kind| {
+        kind.list.iter().chain(kind.lookup.values()).map(|listing| catalog::qualify(&kind.service, &listing.call, ':'))
+    });
+    calls.duplicates().collect()
 }
 
 pub(super) fn kinds(scope: &Scope) -> Result<Vec<Kind>, Error> {

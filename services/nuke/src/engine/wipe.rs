@@ -2,11 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use futures::{
-    FutureExt, StreamExt,
-    future::{BoxFuture, ready},
-    stream::FuturesUnordered,
-};
+use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::{
@@ -18,17 +14,21 @@ use super::{
     survey::{Cell, Survey},
     tracked::{State, Tracked},
 };
-use crate::{Client, Fault, Report, RootAccess, WipeTarget};
+use crate::{Client, Fault, Report, Resource, RootAccess, WipeTarget};
 
 /// Full scans after which whatever still turns up is taken to be made by something out of reach.
 const SCANS: usize = 8;
 
+/// Takes things that are about to be deleted. The wipe waits for it, and stops if it fails.
+pub type Recorder<'a> = &'a (dyn Fn(Vec<&Resource>) -> BoxFuture<'a, Result<(), String>> + Sync);
+
 #[derive(Clone, Default)]
-pub struct WipeOptions {
+pub struct WipeOptions<'a> {
     /// How long to go on deleting after the opening scan. What is then on its way out is reported as pending.
     pub deadline: Option<Duration>,
     pub root: Option<RootAccess>,
     pub observer: Option<Observer>,
+    pub recorder: Option<Recorder<'a>>,
 }
 
 /// What a wipe would remove and keep. It changes nothing.
@@ -45,7 +45,12 @@ pub async fn scan_observed(client: &Client, scope: &Scope, observer: Option<Obse
 }
 
 /// The report is that of a full scan which began after the last delete.
-pub async fn wipe(client: &Client, target: &WipeTarget, scope: &Scope, options: WipeOptions) -> Result<Report, Error> {
+pub async fn wipe(
+    client: &Client,
+    target: &WipeTarget,
+    scope: &Scope,
+    options: WipeOptions<'_>,
+) -> Result<Report, Error> {
     if target.account() != client.account() {
         return Err(Error::WrongAccount { expected: target.account().to_owned(), actual: client.account().to_owned() });
     }
@@ -69,8 +74,10 @@ pub async fn wipe(client: &Client, target: &WipeTarget, scope: &Scope, options: 
         let mut driver =
             Driver { survey: &survey, ledger: &mut ledger, jobs: FuturesUnordered::new(), listing: HashSet::new() };
         match deadline {
-            Some(deadline) => timeout_at(deadline, driver.drive(&schedule)).await.unwrap_or(Ok(()))?,
-            None => driver.drive(&schedule).await?,
+            Some(deadline) => {
+                timeout_at(deadline, driver.drive(&schedule, options.recorder)).await.unwrap_or(Ok(()))?
+            }
+            None => driver.drive(&schedule, options.recorder).await?,
         }
         drop(driver);
         ledger
@@ -81,6 +88,8 @@ pub async fn wipe(client: &Client, target: &WipeTarget, scope: &Scope, options: 
         ledger.tell(Event::Verifying);
         full_scan(&survey, &mut ledger).await;
     }
+    // The last scan may have found things that go by themselves before the next wipe.
+    ledger.record(options.recorder).await?;
     Ok(ledger.report(true, began))
 }
 
@@ -89,13 +98,10 @@ async fn full_scan(survey: &Survey<'_>, ledger: &mut Ledger<'_>) {
     let (began, obstacles) = (Instant::now(), ledger.obstacles());
     let cells = [survey.cells(|kind| !kind.meter_only), survey.witnesses()].concat();
     let lister = Lister::new(survey);
-    let mut listings = FuturesUnordered::new();
-    for cell in &cells {
-        listings.push(futures::future::join(ready(cell), lister.list(cell)));
-    }
-    while let Some((cell, listed)) = listings.next().await {
+    let mut listings = lister.each(&cells).enumerate();
+    while let Some((index, (cell, listed))) = listings.next().await {
         ledger.absorb_scan(cell, began, &listed);
-        ledger.tell(Event::Listings { done: cells.len() - listings.len(), total: cells.len() });
+        ledger.tell(Event::Listings { done: index + 1, total: cells.len() });
     }
     ledger.close_scan(obstacles);
     tracing::debug!(cells = cells.len(), took = ?began.elapsed(), calls = survey.client.calls(), "scanned");
@@ -116,16 +122,19 @@ struct Driver<'a, 'l> {
 }
 
 impl Driver<'_, '_> {
-    async fn drive(&mut self, schedule: &Schedule) -> Result<(), Error> {
+    async fn drive(&mut self, schedule: &Schedule, recorder: Option<Recorder<'_>>) -> Result<(), Error> {
         loop {
             let began = Instant::now();
             self.ledger.link();
+            let linking = began.elapsed();
+            self.ledger.record(recorder).await?;
+            let began = Instant::now();
             let mood = self.ledger.mood();
             self.ledger.entries.iter_mut().for_each(|entry| entry.check_patience(mood));
             schedule.next(&mut self.ledger.entries).into_iter().for_each(|job| self.start(job));
             let next_listing = self.start_listings();
             self.tell_what_is_left();
-            let planning = began.elapsed();
+            let planning = linking + began.elapsed();
 
             if self.jobs.is_empty() && next_listing.is_none() {
                 if break_circle(&mut self.ledger.entries) {
@@ -203,6 +212,7 @@ impl Driver<'_, '_> {
         let left = || self.ledger.entries.iter().filter(|entry| entry.is_in_the_way());
         let slowest =
             left().filter(|entry| entry.state != State::Ready).max_by_key(|entry| entry.item.cell.kind.minutes as u32);
-        self.ledger.tell(Event::Left { count: left().count(), waiting_for: slowest.map(|entry| &entry.item.resource) });
+        let waiting_for = slowest.map(|entry| &entry.item.resource);
+        self.ledger.tell(Event::Left { count: left().count(), found: self.ledger.found.len(), waiting_for });
     }
 }

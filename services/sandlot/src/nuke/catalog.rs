@@ -23,7 +23,7 @@ pub fn run_catalog(args: CatalogArgs) -> anyhow::Result<ExitCode> {
     sandlot_nuke::Scope { services: Some(names.clone()), ..Default::default() }.check()?;
     let services = catalog::services().iter().copied().filter(|one| names.is_empty() || names.contains(&one.name));
     let services: Vec<_> = services.collect();
-    super::print(&if args.json {
+    sandlot_client::say(if args.json {
         serde_json::to_string_pretty(&services.iter().flat_map(|service| types(service)).map(entry).collect_vec())?
     } else if args.markdown {
         page(&services)

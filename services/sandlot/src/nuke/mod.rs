@@ -4,11 +4,12 @@ mod catalog;
 mod progress;
 mod summary;
 
-use std::{io::Write, process::ExitCode, time::Duration};
+use std::{process::ExitCode, time::Duration};
 
 use anyhow::{Context, ensure};
 use aws_config::{Region, SdkConfig, meta::region::RegionProviderChain, retry::RetryConfig};
 pub use catalog::{CatalogArgs, run_catalog};
+use sandlot_client::say;
 use sandlot_nuke::{ADMIN_ROLE, Baseline, Claim, Client, RootAccess, Scope, Standing, WipeOptions};
 
 use self::progress::Progress;
@@ -43,7 +44,7 @@ pub struct NukeArgs {
     record_baseline: bool,
     /// Stop waiting for slow deletes after this long, such as 10m, and report them as pending
     #[arg(long, value_name = "TIME", requires = "execute")]
-    wait: Option<jiff::SignedDuration>,
+    wait: Option<sandlot_core::Span>,
 }
 
 pub async fn run_nuke(args: NukeArgs) -> anyhow::Result<ExitCode> {
@@ -57,29 +58,30 @@ pub async fn run_nuke(args: NukeArgs) -> anyhow::Result<ExitCode> {
     let client = Client::assume(&config, &account, args.role.trim()).await;
     load_catalog.await?;
     if args.record_baseline {
-        print(&serde_json::to_string_pretty(&sandlot_nuke::record_baseline(&client, &scope).await?)?)?;
+        say(serde_json::to_string_pretty(&sandlot_nuke::record_baseline(&client, &scope).await?)?)?;
         return Ok(ExitCode::SUCCESS);
     }
 
     let progress = Progress::start();
     let observer = Some(progress.observer());
     let report = if args.execute {
-        let deadline = args.wait.map(|wait| wait.try_into()).transpose().context("--wait cannot be negative")?;
-        let options = WipeOptions { deadline, root: Some(RootAccess::new(&config)), observer };
+        let deadline = args.wait.map(Duration::from);
+        let options = WipeOptions { deadline, root: Some(RootAccess::new(&config)), observer, recorder: None };
         sandlot_nuke::wipe(&client, &standing.into_target(Claim::default())?, &scope, options).await?
     } else {
         sandlot_nuke::scan_observed(&client, &scope, observer).await?
     };
     drop(progress);
 
-    print(&if args.json { serde_json::to_string_pretty(&report)? } else { summary::of(&report, args.execute) })?;
+    say(if args.json { serde_json::to_string_pretty(&report)? } else { summary::of(&report, args.execute) })?;
     let is_settled = report.stuck.is_empty() && report.unknown.is_empty() && report.pending.is_empty();
     Ok(if is_settled { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 impl NukeArgs {
     fn scope(&self) -> anyhow::Result<Scope> {
-        for pattern in &self.keep {
+        let protected: Vec<_> = self.keep.iter().map(|pattern| pattern.trim().to_owned()).collect();
+        for pattern in &protected {
             let is_arn = pattern.starts_with("arn:") && pattern.splitn(6, ':').count() == 6;
             ensure!(is_arn, "--keep takes an ARN pattern, such as arn:*:iam::*:role/audit-*, not {pattern:?}");
         }
@@ -92,7 +94,7 @@ impl NukeArgs {
             regions: names("--regions", self.regions.as_deref())?,
             services: names("--services", self.services.as_deref())?,
             baseline: self.baseline.as_ref().map(read).transpose()?,
-            protected: self.keep.clone(),
+            protected,
         };
         scope.check()?;
         Ok(scope)
@@ -111,12 +113,4 @@ async fn aws_config() -> SdkConfig {
     let region = RegionProviderChain::default_provider().or_else(Region::new("us-east-1"));
     let retries = RetryConfig::standard().with_max_attempts(8).with_initial_backoff(Duration::from_millis(100));
     aws_config::from_env().region(region).retry_config(retries).load().await
-}
-
-/// A reader that has gone away, as `head` does, is no error.
-fn print(text: &str) -> anyhow::Result<()> {
-    match writeln!(std::io::stdout(), "{}", text.trim_end()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
 }

@@ -1,12 +1,6 @@
 //! One live line on standard error, drawn only where that is a terminal.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering},
-    },
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use sandlot_core::one_line;
@@ -24,20 +18,17 @@ impl Progress {
     }
 
     pub fn observer(&self) -> Observer {
-        let (bar, found) = (self.0.clone(), AtomicUsize::new(0));
+        let bar = self.0.clone();
         let show = move |bar: &ProgressBar, done: usize, total: usize| {
             bar.set_length(total as u64);
             bar.set_position(done as u64);
         };
         Arc::new(move |event| match event {
-            Event::Found(_) => drop(found.fetch_add(1, Ordering::Relaxed)),
-            Event::Removed(_) => {}
             Event::Listings { done, total } => {
                 bar.set_message(format!("{done} of {total} listings"));
                 show(&bar, done, total);
             }
-            Event::Left { count, waiting_for } => {
-                let found = found.load(Ordering::Relaxed);
+            Event::Left { count, found, waiting_for } => {
                 bar.set_prefix("Deleting");
                 let slowest = waiting_for.map(|resource| format!(", waiting for {resource}")).unwrap_or_default();
                 bar.set_message(one_line(&format!("{count} of {found} left{slowest}")));

@@ -1,0 +1,71 @@
+//! Whether an operator's ARN pattern names an item. The catalog gives an ARN for only some types.
+
+use itertools::Itertools;
+use wildmatch::WildMatch;
+
+use super::item::Item;
+use crate::catalog::{self, arn_matches};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Fit {
+    No,
+    /// It can be neither deleted nor called the organization's.
+    Perhaps,
+    Yes,
+}
+
+pub(super) fn fit(pattern: &str, item: &Item) -> Fit {
+    let exactly = |arn: &str| if arn_matches(pattern, arn) { Fit::Yes } else { Fit::No };
+    if let Some(arn) = &item.arn {
+        return exactly(arn);
+    }
+    let prefixes = catalog::service(&item.resource.service).map(|service| service.iam_prefixes()).unwrap_or_default();
+    // A tenant may name a thing after another service's ARN.
+    let is_own = |arn: &&str| prefixes.iter().any(|prefix| arn_matches(&format!("arn:*:{prefix}:*:*:*"), arn));
+    match [item.resource.id.as_str()].into_iter().chain(listed_arn(item)).find(is_own) {
+        Some(arn) => exactly(arn),
+        None => by_convention(pattern, item, &prefixes),
+    }
+}
+
+/// The member that is called `Arn`, or after the type: `SubnetArn` of a subnet, and not its `OutpostArn`.
+fn listed_arn(item: &Item) -> Option<&str> {
+    let kind = letters(&item.resource.kind);
+    let is_own = |member: &str| {
+        letters(member).strip_suffix("arn").is_some_and(|stem| stem.ends_with(&kind) || kind.ends_with(stem))
+    };
+    let members = item.data.as_object()?.iter().filter(|(member, _)| is_own(member));
+    let arn = members.min_by_key(|(member, _)| member.len())?.1.as_string()?;
+    item.aliases().any(|alias| arn.contains(alias)).then_some(arn)
+}
+
+/// Most ARNs end in `type/id`.
+fn by_convention(pattern: &str, item: &Item, prefixes: &[String]) -> Fit {
+    let fits = |glob: &str, text: &str| WildMatch::new(glob).matches(text);
+    let Some([_, _, service, region, account, resource]) = pattern.splitn(6, ':').collect_array() else {
+        return Fit::No;
+    };
+    let is_here = prefixes.iter().any(|prefix| fits(service, prefix))
+        && (region.is_empty() || fits(region, &item.region))
+        && (account.is_empty() || item.data.get_field("_account").as_string().is_some_and(|id| fits(account, id)));
+    let (kind, name) = match resource.trim_start_matches('/').split_once(['/', ':']) {
+        Some(parts) if is_here => parts,
+        None if is_here && resource == "*" && !account.is_empty() => return Fit::Yes,
+        _ => return Fit::No,
+    };
+    let is_named = |other: &str| fits(&letters(kind), &letters(other));
+    let mut types = catalog::service(&item.resource.service).into_iter().flat_map(|service| &service.types);
+    match (is_named(&item.resource.kind), fits(name, &item.resource.id)) {
+        (true, true) => Fit::Yes,
+        // Its name may be a tag, which keeps nothing.
+        (true, false) if item.aliases().any(|alias| fits(name, alias)) => Fit::Perhaps,
+        // ARNs may have another word for its type, as `elastic-ip` is for an address.
+        (false, true) if name != "*" && !types.any(|other| is_named(&other.name)) => Fit::Perhaps,
+        _ => Fit::No,
+    }
+}
+
+/// A name, whichever way its words are joined.
+pub(super) fn letters(name: &str) -> String {
+    name.to_lowercase().replace([' ', '-', '_'], "")
+}

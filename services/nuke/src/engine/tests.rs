@@ -1,0 +1,68 @@
+//! What only a caller in the same process can see. The end-to-end tests have the rest.
+
+use std::{sync::Mutex, time::Duration};
+
+use aws_config::SdkConfig;
+use aws_credential_types::Credentials;
+use axum::http::HeaderMap;
+use futures::FutureExt;
+use serde_json::json;
+
+use super::*;
+use crate::{Claim, Client, Standing, tags};
+
+const ACCOUNT: &str = "111111111111";
+const QUEUES: [&str; 2] = ["https://queue/111111111111/a", "https://queue/111111111111/b"];
+
+type Log = Arc<Mutex<Vec<String>>>;
+
+/// An account with two queues, which notes each delete.
+async fn account(log: Log) -> Client {
+    let answer = async move |headers: HeaderMap, body: String| {
+        let (mut log, target) = (log.lock().unwrap(), headers.get("x-amz-target").map(|name| name.to_str().unwrap()));
+        match target {
+            Some("AmazonSQS.ListQueues") if !log.contains(&"deleted".into()) => {
+                json!({"QueueUrls": QUEUES}).to_string()
+            }
+            Some(call) => {
+                log.extend((call == "AmazonSQS.DeleteQueue").then(|| "deleted".into()));
+                "{}".into()
+            }
+            None if body.contains("GetCallerIdentity") => {
+                format!("<R><GetCallerIdentityResult><Account>{ACCOUNT}</Account></GetCallerIdentityResult></R>")
+            }
+            None => "<AnyResponse><ListStacksResult/><DescribeStacksResult/></AnyResponse>".into(),
+        }
+    };
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let config = SdkConfig::builder().endpoint_url(format!("http://{}", listener.local_addr().unwrap())).build();
+    tokio::spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
+    Client::new(&config, ACCOUNT, Credentials::new("A", "S", None, None, "test"))
+}
+
+#[tokio::test]
+async fn nothing_is_deleted_until_it_is_recorded() {
+    let log = Log::default();
+    let client = account(log.clone()).await;
+    let standing = Standing::from_tags(ACCOUNT, "", [(tags::MANAGED.into(), "true".into())].into()).unwrap();
+    let target = standing.into_target(Claim::default()).unwrap();
+    let (regions, services) = (Some(vec!["us-east-1".into()]), Some(vec!["sqs".into()]));
+    let scope = Scope { regions, services, ..Scope::default() };
+    let wipe_with = async |outcome: Result<(), String>| {
+        let (log, outcome) = (&log, &outcome);
+        let recorder: Recorder<'_> = &|found| {
+            let line = format!("recorded {}", found.len());
+            let slowly = async move {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+                log.lock().unwrap().push(line);
+                outcome.clone()
+            };
+            slowly.boxed()
+        };
+        wipe(&client, &target, &scope, WipeOptions { recorder: Some(recorder), ..WipeOptions::default() }).await
+    };
+
+    assert!(matches!(wipe_with(Err("the disk is full".into())).await, Err(Error::Unrecorded(_))));
+    assert_eq!(wipe_with(Ok(())).await.unwrap().removed.len(), 2);
+    assert_eq!(*log.lock().unwrap(), ["recorded 2", "recorded 2", "deleted", "deleted"]);
+}
