@@ -18,7 +18,7 @@ use crate::{
     layout::{CLEANING, PARKED},
     lending::DENIED_SINCE,
     member::REGIONS,
-    money::BUDGET,
+    money::{BUDGET, USAGE},
     organizations::Urgency,
     ownership::{LAST_LEASE, Place, Record, TAGGED},
     reports::{finding, gap, resource},
@@ -103,7 +103,7 @@ impl AwsCloud {
             self.remove_budget(&record.layout.management, &lease.id).await?;
             site.notes.put(LAST_LEASE, &record.tag(LAST_LEASE)).await?;
         }
-        for note in [BUDGET, STOPPED, REGIONS, DENIED_SINCE, TAGGED] {
+        for note in [BUDGET, USAGE, STOPPED, REGIONS, DENIED_SINCE, TAGGED] {
             site.notes.write(note, Value::Null).await?;
         }
         // An unknown lease is forgotten once an admin has released the account and it has been wiped.

@@ -9,4 +9,4 @@ mod sizes;
 mod tokens;
 mod usage;
 
-pub use self::{budget::BUDGET, prices::Prices};
+pub use self::{budget::BUDGET, prices::Prices, usage::USAGE};
