@@ -170,7 +170,8 @@ def test_an_account_is_adopted_only_from_intake_then_held_and_closed(server, adm
     offered, bystander = (organization.new_account(managed=False).fill([messes.queue]) for _ in range(2))
     move(organization, offered.id, until("the OUs are made", 60, lambda: units(organization).get("intake")))
     intake = "/api/v1/admin/intake/aws"
-    assert [one["id"] for one in until("it is offered", 60, lambda: admin.get(intake).json())] == [offered.id]
+    until("set-up is done", 60, lambda: admin.get(intake).ok)
+    assert [one["id"] for one in admin.json("GET", intake)] == [offered.id]
     assert not admin.post(f"{intake}/{bystander.id}/preview").ok
 
     assert admin.json("POST", f"{intake}/{offered.id}/preview")["scanning"]
