@@ -64,12 +64,18 @@ CREATE TABLE sandboxes (
     id          TEXT UNIQUE,
     -- Unique, so that the database itself refuses one lease in two sandboxes.
     lease_id    TEXT UNIQUE,
+    -- The team of that lease.
+    team        TEXT,
+    state       TEXT NOT NULL,
+    -- 0 where it waits for an admin, else 1.
+    untroubled  BIGINT NOT NULL,
     created_at  BIGINT NOT NULL,
     -- The largest BIGINT until it is closed.
     closed_at   BIGINT NOT NULL,
     record      TEXT NOT NULL
 );
-CREATE INDEX sandboxes_by_cloud ON sandboxes (cloud, closed_at);
+CREATE INDEX sandboxes_by_cloud ON sandboxes (cloud, closed_at, team, state);
+CREATE INDEX sandboxes_by_trouble ON sandboxes (cloud, closed_at, untroubled, created_at, sandbox_key);
 
 CREATE TABLE jobs (
     kind          TEXT NOT NULL,
@@ -84,6 +90,7 @@ CREATE TABLE jobs (
     PRIMARY KEY (kind, subject)
 );
 CREATE INDEX jobs_by_time ON jobs (due_at);
+CREATE INDEX jobs_by_failures ON jobs (failures) WHERE failures > 0;
 
 CREATE TABLE notes (
     scope TEXT NOT NULL,

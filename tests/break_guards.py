@@ -21,7 +21,7 @@ GUARDS = [
         "let ready = sandbox.id.is_some() &&",
     ),
     ("history binds a sandbox", "core/src/pool.rs", "history.team == demand.team && history.tier", "history.tier"),
-    ("the pool has a cap", "core/src/pool.rs", ".saturating_sub(self.sandboxes.len())", ""),
+    ("the pool has a cap", "core/src/pool.rs", ".saturating_sub(in_all)", ""),
     ("a failed listing is not clean", "core/src/report.rs", " || !self.unknown.is_empty()", ""),
     ("a pending delete is not clean", "core/src/report.rs", "self.pending.is_empty() && ", ""),
     ("a spent budget freezes", "core/src/lease/budget.rs", "if spent >= self.budget {", "if false {"),

@@ -23,7 +23,7 @@ def lease_id(number: int) -> str:
 
 def sample_backup(aws: AwsCloud) -> list[Json]:
     """Of an installation that has run one lease to its end, and has one active."""
-    with serving(strict_organization(aws), SMALL_POOL) as server:
+    with serving(strict_organization(aws), SMALL_POOL + CONFIG) as server:
         ada = server.api()
         past = ada.lease()
         ada.act(past, "end")
@@ -34,11 +34,21 @@ def sample_backup(aws: AwsCloud) -> list[Json]:
 
 
 def copies(sample: list[Json], past: int, open: int) -> Iterator[Json]:
-    """The two leases, with their events and notes, spread over the teams. None has a job."""
+    """The two leases, with their events and notes and the open one's sandbox, spread over the teams. None has a job."""
     rows = [line["row"] for line in sample[1:-1]]
-    ids = {row["values"]["state"]: row["values"]["id"] for row in rows if row["table"] == "leases"}
-    wanted = [row for row in rows if row["table"] in ("leases", "events") or row["values"].get("name") == "meter"]
-    models = {state: [json.dumps(row) for row in wanted if id in json.dumps(row)] for state, id in ids.items()}
+    leases = {row["values"]["state"]: row["values"] for row in rows if row["table"] == "leases"}
+    ids, sandbox = {state: lease["id"] for state, lease in leases.items()}, json.loads(leases["active"]["record"])
+
+    def is_about(state: str, row: Json) -> bool:
+        if row["table"] == "sandboxes":
+            return bool(row["values"]["lease_id"] == ids[state])
+        return ids[state] in json.dumps(row) and (
+            row["table"] in ("leases", "events") or row["values"].get("name") == "meter"
+        )
+
+    models = {state: [json.dumps(row) for row in rows if is_about(state, row)] for state in ids}
+    # Without it the teams would seem to have changed, and every lease would be checked against its cloud.
+    yield from (row for row in rows if row["table"] == "notes" and row["values"]["name"] == "teams")
     written, months = 0, Counter[tuple[str, str]]()
     for number in range(past + open):
         state, team = "ended" if number < past else "active", number % TEAMS
@@ -46,6 +56,7 @@ def copies(sample: list[Json], past: int, open: int) -> Iterator[Json]:
         for model in models[state]:
             written += 1
             line = model.replace(ids[state], lease_id(number)).replace("payments", f"t{team}")
+            line = line.replace(sandbox["sandbox_key"], f"k{number:09}").replace(sandbox["sandbox_id"], f"{number:012}")
             line = line.replace("ada@example.com", PEOPLE[team]).replace(" ada ", f" p{team} ")
             yield (row := json.loads(re.sub(r'"number": \d+', f'"number": {written}', line)))
             for word in row["values"].get("words", "").split():

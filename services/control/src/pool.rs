@@ -1,6 +1,6 @@
 //! Carrying out the pool's plan.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use sandlot_core::{
@@ -29,8 +29,10 @@ pub(crate) struct Stock<'a> {
     shelves: BTreeSet<String>,
     teams: usize,
     now: Timestamp,
-    pub sandboxes: Vec<Sandbox>,
-    pub queue: Vec<Lease>,
+    /// Those that are not on lease.
+    sandboxes: Vec<Sandbox>,
+    leased: BTreeMap<String, u32>,
+    queue: Vec<Lease>,
     demands: Vec<Demand>,
     /// Queued on a template that has left the configuration.
     orphans: Vec<Lease>,
@@ -41,6 +43,7 @@ impl Stock<'_> {
         Pool {
             profile: self.profile,
             sandboxes: &self.sandboxes,
+            leased: &self.leased,
             shelves: &self.shelves,
             teams: self.teams,
             now: self.now,
@@ -78,7 +81,8 @@ impl Control {
                 .collect(),
             teams: settings.teams.len(),
             now,
-            sandboxes: db.sandboxes(cloud_name).await?,
+            sandboxes: db.idle_sandboxes(cloud_name).await?,
+            leased: db.census(cloud_name).await?.leased_by_team,
             demands: queue.iter().map(demand).collect(),
             queue,
             orphans,

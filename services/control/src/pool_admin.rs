@@ -1,5 +1,7 @@
 //! Running the pool: its health, and what an admin can do to one sandbox.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use sandlot_core::{EventKind, LeaseState, Sandbox, SandboxState, Span, view::LeaseView};
 use sandlot_store::{JobKind, LeaseFilter};
@@ -48,6 +50,9 @@ pub struct CloudHealth {
     pub max_sandboxes: u32,
     /// Whether a wiped sandbox is lent again. If not, a closed one may be restorable.
     pub reuses: bool,
+    /// How many are in each state, but for `closed`.
+    pub counts: BTreeMap<SandboxState, u32>,
+    /// First those that wait for an admin, and then the oldest.
     pub sandboxes: Vec<Sandbox>,
     /// In the last 30 days, the latest first, and 100 at most.
     pub closed: Vec<Sandbox>,
@@ -115,6 +120,11 @@ impl SandboxAction {
 
 impl Control {
     pub async fn health(&self, actor: &Actor) -> Result<Health> {
+        self.health_in_brief(actor, u32::MAX).await
+    }
+
+    /// With only the first `limit` of each cloud's sandboxes.
+    pub async fn health_in_brief(&self, actor: &Actor, limit: u32) -> Result<Health> {
         actor.require_admin()?;
         let mut db = self.read().await?;
         let mut clouds = Vec::new();
@@ -125,7 +135,8 @@ impl Control {
                 sandbox_kind: self.sandbox_kind(name),
                 max_sandboxes: cloud.profile().max_sandboxes,
                 reuses: cloud.profile().reuse.is_some(),
-                sandboxes: db.sandboxes(name).await?,
+                counts: db.census(name).await?.by_state,
+                sandboxes: db.first_sandboxes(name, limit).await?,
                 closed: db.closed_sandboxes(name, self.now() - CLOSED_SHOWN_FOR, 100).await?,
                 queue: self.views(&mut db, actor, queue).await?,
             });

@@ -283,8 +283,9 @@ pub trait Cloud: Send + Sync {
     async fn thaw(&self, site: &Site, loan: &Loan) -> Result<Progress<()>>;
 
     /// Checks the cloud's own record of the sandbox, empties it, and looks again. A clean report also means that the
-    /// budget is gone and that the sandbox is closed to everyone. `lease` is the one that just ended; it is `None` for
-    /// a second pass or an adopted sandbox. Called again for as long as the report is not clean.
+    /// sandbox is closed to everyone, and that its budget is gone or left for [`Cloud::set_up`] to remove.
+    /// `lease` is the one that just ended; it is `None` for a second pass or an adopted sandbox. Called again for
+    /// as long as the report is not clean.
     async fn wipe(&self, site: &Site, lease: Option<&Lease>, found: &dyn Tally) -> Result<WipeReport>;
 
     /// Marks the sandbox in the cloud itself as not to be wiped, or lifts the mark.

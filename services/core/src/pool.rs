@@ -1,6 +1,6 @@
 //! Who gets which sandbox, who waits and why, and how many more to make.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -87,8 +87,10 @@ pub struct Plan {
 
 pub struct Pool<'a> {
     pub profile: &'a Profile,
-    /// All that are not closed.
+    /// All that are neither on lease nor closed.
     pub sandboxes: &'a [Sandbox],
+    /// How many more each team has on lease.
+    pub leased: &'a BTreeMap<String, u32>,
     /// The shelves to keep stocked.
     pub shelves: &'a BTreeSet<String>,
     pub teams: usize,
@@ -108,9 +110,9 @@ impl<'a> Pool<'a> {
         let mut free: Vec<usize> =
             (0..self.sandboxes.len()).filter(|&index| self.is_free(&self.sandboxes[index])).collect();
         let blocked = self.sandboxes.iter().any(|sandbox| sandbox.blocked && self.is_free(sandbox));
-        let mut room =
-            if blocked { 0 } else { (self.profile.max_sandboxes as usize).saturating_sub(self.sandboxes.len()) };
-        let mut held = HashMap::<&str, u32>::new();
+        let in_all = self.sandboxes.len() + self.leased.values().sum::<u32>() as usize;
+        let mut room = if blocked { 0 } else { (self.profile.max_sandboxes as usize).saturating_sub(in_all) };
+        let mut held: HashMap<&str, u32> = self.leased.iter().map(|(team, count)| (team.as_str(), *count)).collect();
         for history in self.sandboxes.iter().filter_map(|sandbox| self.binding(sandbox)) {
             *held.entry(&history.team).or_default() += 1;
         }

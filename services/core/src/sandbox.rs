@@ -18,6 +18,7 @@ use crate::{Tier, new_id};
     ToSchema,
     strum::Display,
     strum::EnumIter,
+    strum::EnumString,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -114,6 +115,10 @@ impl Sandbox {
             (self.state, self.since) = (state, now);
         }
         (self.note, self.blocked) = (None, false);
+    }
+
+    pub fn waits_for_admin(&self) -> bool {
+        self.state == SandboxState::Quarantined || self.hold.is_some() || self.blocked
     }
 
     /// The name that people know it by.

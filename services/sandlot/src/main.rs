@@ -12,7 +12,12 @@ mod setup;
 mod tokens;
 mod wiring;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{
+    cell::Cell,
+    path::PathBuf,
+    process::ExitCode,
+    time::{Duration, Instant},
+};
 
 use clap::{CommandFactory, Parser, Subcommand};
 
@@ -74,7 +79,7 @@ enum Command {
     Policies(policies::PoliciesArgs),
 }
 
-/// Quicker than the system's, and it hands back what a scan has freed.
+/// Lists take a quarter less time than with the system's.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -82,9 +87,19 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// comes close to the usual 2 MiB. Only what is touched takes memory.
 const STACK_BYTES: usize = 8 << 20;
 
+/// The allocator hands memory back only as a thread goes on allocating, which one with no work never does.
+fn hand_back_memory() {
+    thread_local!(static LAST: Cell<Instant> = Cell::new(Instant::now()));
+    if LAST.get().elapsed() >= Duration::from_secs(1) {
+        mimalloc::collect(true);
+        LAST.set(Instant::now());
+    }
+}
+
 fn main() -> ExitCode {
-    let (cli, runtime) =
-        (Cli::parse(), tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build());
+    let cli = Cli::parse();
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    let runtime = builder.enable_all().thread_stack_size(STACK_BYTES).on_thread_park(hand_back_memory).build();
     runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(run(cli))).unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         ExitCode::FAILURE

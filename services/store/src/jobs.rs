@@ -4,7 +4,10 @@ use jiff::Timestamp;
 use sandlot_core::new_id;
 use sqlx::{Row, any::AnyRow};
 
-use crate::{Reader, Result, StoreError, Writer, query::args};
+use crate::{
+    Reader, Result, Writer,
+    query::{args, named},
+};
 
 /// `woken_for` of a claimed job that nobody has woken.
 const NEVER: i64 = i64::MAX;
@@ -59,9 +62,7 @@ pub struct FailingJob {
 
 /// From a row that starts with the kind, the subject and the count of failures.
 fn job_of(row: &AnyRow) -> Result<(Job, u32)> {
-    let kind =
-        row.try_get::<String, _>(0)?.parse().map_err(|error| StoreError::Database(sqlx::Error::decode(error)))?;
-    Ok((Job { kind, subject: row.try_get(1)? }, row.try_get::<i64, _>(2)? as u32))
+    Ok((Job { kind: named(row, 0)?, subject: row.try_get(1)? }, row.try_get::<i64, _>(2)? as u32))
 }
 
 impl Reader {

@@ -47,7 +47,9 @@ impl Reader {
             Some(text) => self.matching(text).await?,
             None => Conditions::default(),
         };
-        let open = filter.open.or(filter.state.is_some_and(|state| !state.is_final()).then_some(true));
+        // Few are open, so that narrows a team's or a person's leases best.
+        let of_somebody = filter.teams.is_some() || filter.owner.is_some() || filter.requester.is_some();
+        let open = filter.open.or((of_somebody && filter.state.is_some_and(|state| !state.is_final())).then_some(true));
         // One query for each team walks an index and stops at the limit, however long the history is.
         let teams = filter.teams.as_ref().map_or(vec![None], |teams| teams.iter().map(Some).collect());
         let mut rows = Vec::new();

@@ -23,6 +23,7 @@ pub use crate::{
     events::EventFilter,
     jobs::{Claim, FailingJob, Job, JobKind},
     leases::LeaseFilter,
+    sandboxes::Census,
 };
 
 #[derive(Debug, thiserror::Error)]

@@ -1,5 +1,7 @@
 //! Running statements. Values only ever reach SQL as bound arguments.
 
+use std::str::FromStr;
+
 use jiff::Timestamp;
 use sandlot_core::Money;
 use serde::de::DeserializeOwned;
@@ -74,6 +76,11 @@ fn bind(sql: SqlStr, args: Vec<Arg>) -> Query<'static, Any, AnyArguments> {
 /// The JSON in a row's first column.
 pub(crate) fn record<T: DeserializeOwned>(row: &AnyRow) -> Result<T> {
     Ok(serde_json::from_str(row.try_get(0)?)?)
+}
+
+/// The variant that a column names.
+pub(crate) fn named<T: FromStr<Err = strum::ParseError>>(row: &AnyRow, column: usize) -> Result<T> {
+    Ok(row.try_get::<&str, _>(column)?.parse().map_err(sqlx::Error::decode)?)
 }
 
 impl Reader {

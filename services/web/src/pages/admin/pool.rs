@@ -9,7 +9,7 @@ use crate::pages::{
     form::{Filters, Form},
     layout::{Reply, Section},
     session::Viewer,
-    sheet::Sheet,
+    sheet::{Sheet, rows_needed},
     show::{ShowLease, Times, Tone, Words},
 };
 
@@ -32,9 +32,14 @@ impl PoolPage<'_> {
     }
 }
 
+fn total(cloud: &CloudHealth) -> usize {
+    cloud.counts.values().sum::<u32>() as usize
+}
+
 fn tally(cloud: &CloudHealth) -> [(&'static str, usize); 6] {
     use SandboxState::*;
-    let count = |states: &[SandboxState]| cloud.sandboxes.iter().filter(|one| states.contains(&one.state)).count();
+    let count =
+        |states: &[SandboxState]| states.iter().filter_map(|state| cloud.counts.get(state)).sum::<u32>() as usize;
     [
         ("Ready", count(&[Ready])),
         ("On lease", count(&[Leased])),
@@ -72,11 +77,9 @@ async fn conclude(viewer: &Viewer, form: Form, outcome: Result<(), Error>, notic
 }
 
 async fn draw(viewer: &Viewer, query: &Form, form: &Form) -> Reply {
-    let mut health = viewer.control().health(&viewer.actor).await?;
-    for cloud in &mut health.clouds {
-        // Those that wait for an admin must not hide on a later page.
-        cloud.sandboxes.sort_by_key(|one| one.state != SandboxState::Quarantined && one.hold.is_none() && !one.blocked);
-    }
-    let page = PoolPage { health, query, form, now: viewer.control().now() };
+    let control = viewer.control();
+    let rows = control.cloud_names().map(|cloud| rows_needed(query, cloud)).max().unwrap_or(0);
+    let health = control.health_in_brief(&viewer.actor, rows).await?;
+    let page = PoolPage { health, query, form, now: control.now() };
     form.answer(viewer.page(Section::Admin, "Pool", page).await)
 }
