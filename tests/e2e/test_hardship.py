@@ -49,7 +49,8 @@ def test_a_full_disk_or_a_lock_is_a_clear_error_and_loses_nothing(serve):
 
 
 def test_floods_of_bad_input_are_refused_under_a_memory_cap(serve):
-    server = serve(WAITING)
+    # The cap counts addresses, of which the allocator would otherwise set a gigabyte aside at once.
+    server = serve(WAITING, env={"MIMALLOC_ARENA_RESERVE": "32MiB"})
     token, pid = server.token("ada@example.com"), server.process.pid
     resource.prlimit(pid, resource.RLIMIT_DATA, (512 << 20,) * 2)
     before = peak_megabytes(pid)
