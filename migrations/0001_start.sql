@@ -144,10 +144,17 @@ CREATE TABLE team_charges (
 CREATE TABLE people (
     name    TEXT PRIMARY KEY,
     subject TEXT UNIQUE,
-    seen_at BIGINT NOT NULL,
     record  TEXT NOT NULL
 );
-CREATE INDEX people_by_time ON people (seen_at);
+
+-- Their groups at their last sign-in.
+CREATE TABLE memberships (
+    group_name TEXT NOT NULL,
+    person     TEXT NOT NULL,
+    seen_at    BIGINT NOT NULL,
+    PRIMARY KEY (person, group_name)
+);
+CREATE INDEX memberships_by_group ON memberships (group_name, seen_at);
 
 -- API tokens, browser sessions and login links. Only a hash of each secret is kept.
 CREATE TABLE tokens (

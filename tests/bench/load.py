@@ -7,6 +7,8 @@ import time
 from collections.abc import Iterator
 from urllib.parse import parse_qs, urlsplit
 
+import psycopg
+
 from clouds.slack import Person, Workspace
 from clouds.slack.people import signed
 from harness.aws import AwsCloud
@@ -103,6 +105,9 @@ def run(aws: AwsCloud) -> Iterator[str]:
             with serving(aws.organization(), config, database=database, env=slack.env, start=False) as server:
                 write_history(server.folder / "history.jsonl", sample, past, open)
                 server.run("restore", "history.jsonl")
+                if kind == "PostgreSQL":  # or it would catch up on years of housekeeping during the run
+                    with psycopg.connect(database, autocommit=True) as connection:
+                        connection.execute("VACUUM ANALYZE").execute("CHECKPOINT")
                 server.start()
                 os.sync()
                 time.sleep(5)

@@ -314,11 +314,11 @@ def test_an_agent_token_is_shown_once_and_revoked(server, visit):
 def test_long_lists_are_cut_or_paged_and_say_so(server):
     admin = Visitor(server, "admin@example.com")
     for holder in (server.api(f"holder-{number}@example.com") for number in range(2)):
-        for _ in range(55):
+        for _ in range(30):
             holder.json("POST", "/api/v1/tokens", {})
     tokens = {token["id"] for token in server.api(admin=True).json("GET", "/api/v1/tokens")}
     first, second = admin.get("/admin/people"), admin.get("/admin/people?page=99")
-    assert f"1 to 100 of {len(tokens)}" in text_of(first) and "/admin/people?page=2" in first.text
+    assert f"1 to 50 of {len(tokens)}" in text_of(first) and "/admin/people?page=2" in first.text
     assert sorted(re.findall(r'id="token-(\w+)"', first.text + second.text)) == sorted(tokens)
 
     cy = server.api("cy@example.com")

@@ -108,13 +108,10 @@ impl Control {
         let team = team.and_then(|team| settings.teams.get(team));
         let listed = team.iter().flat_map(|team| team.members.iter().chain(&team.approvers)).chain(&settings.admins);
         let mut groups: BTreeMap<String, Vec<String>> = listed.map(|email| (email.to_string(), Vec::new())).collect();
-        if self.uses_groups() {
-            let seen = db.people_seen_since(self.now() - settings.group_lifetime).await?.into_iter();
-            let near = |person: &Person| {
-                team.is_some_and(|team| team.has_member(&person.name, &person.groups))
-                    || self.is_admin(&person.name, &person.groups)
-            };
-            groups.extend(seen.filter(near).map(|person| (person.name, person.groups)));
+        let of_team = team.iter().flat_map(|team| team.groups.iter().chain(&team.approver_groups));
+        for group in Vec::from_iter(of_team.chain(&settings.admin_groups)) {
+            let seen = db.people_in_group(group, self.now() - settings.group_lifetime).await?;
+            groups.extend(seen.into_iter().map(|person| (person.name, person.groups)));
         }
         Ok(groups.iter().map(|(name, groups)| self.with_roles(name, Via::Reconciler, groups)).collect())
     }

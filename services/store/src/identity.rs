@@ -15,8 +15,10 @@ impl Reader {
         self.record("SELECT record FROM people WHERE subject = $1", args![subject]).await
     }
 
-    pub async fn people_seen_since(&mut self, since: Timestamp) -> Result<Vec<Person>> {
-        self.records("SELECT record FROM people WHERE seen_at > $1", args![since]).await
+    /// Those whose last sign-in showed the group, and was after `since`.
+    pub async fn people_in_group(&mut self, group: &str, since: Timestamp) -> Result<Vec<Person>> {
+        let sql = "SELECT record FROM memberships JOIN people ON name = person WHERE group_name = $1 AND seen_at > $2";
+        self.records(sql, args![group, since]).await
     }
 
     pub async fn token_by_hash(&mut self, hash: &str, now: Timestamp) -> Result<Option<Token>> {
@@ -41,15 +43,21 @@ impl Writer {
     /// Replaces whoever had the name or the subject.
     pub async fn put_person(&mut self, person: &Person) -> Result<()> {
         self.run("DELETE FROM people WHERE name = $1 OR subject = $2", args![&person.name, &person.subject]).await?;
-        let sql = "INSERT INTO people (name, subject, seen_at, record) VALUES ($1, $2, $3, $4)";
-        self.run(sql, args![&person.name, &person.subject, person.seen_at, serde_json::to_string(person)?])
-            .await
-            .map(drop)
+        let sql = "INSERT INTO people (name, subject, record) VALUES ($1, $2, $3)";
+        self.run(sql, args![&person.name, &person.subject, serde_json::to_string(person)?]).await?;
+        self.run("DELETE FROM memberships WHERE person = $1", args![&person.name]).await?;
+        for group in &person.groups {
+            let sql =
+                "INSERT INTO memberships (group_name, person, seen_at) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
+            self.run(sql, args![group, &person.name, person.seen_at]).await?;
+        }
+        Ok(())
     }
 
     /// Forgets a person's sign-in and groups, and ends all of their sessions and tokens.
     pub async fn forget_person(&mut self, name: &str) -> Result<()> {
         self.run("DELETE FROM people WHERE name = $1", args![name]).await?;
+        self.run("DELETE FROM memberships WHERE person = $1", args![name]).await?;
         self.run("DELETE FROM tokens WHERE holder = $1", args![name]).await.map(drop)
     }
 

@@ -2,7 +2,7 @@
 
 use super::form::Form;
 
-const ROWS: usize = 100;
+const ROWS: usize = 50;
 
 pub(super) struct Sheet<'a, T> {
     pub rows: &'a [T],
