@@ -36,6 +36,7 @@ def run(aws: AwsCloud) -> Iterator[str]:
             readings[call.account].append(call.time)
     gap = max(b - a for times in readings.values() for a, b in itertools.pairwise([start, *times, end]))
     each = len(calls) / max(1, sum(map(len, readings.values())))
-    yield f"{LEASES} leases: {each:.0f} calls a lease and round, {work:.1f} s of processor time a round, peak memory {memory:.0f} MB"
+    yield f"{LEASES} leases: {each:.0f} calls a lease and round"
+    yield f"{work:.1f} s of processor time a round, peak memory {memory:.0f} MB"
     yield f"the longest gap between two readings of a lease was {gap:.1f} s"
     assert gap <= ROUND * SLACK, f"the target is {ROUND * SLACK:.0f} s"
