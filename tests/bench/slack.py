@@ -12,7 +12,7 @@ from harness.server import serving
 
 PEOPLE, EACH = 16, 60
 COMMANDS = ["list", "new quick 2h $20 try a queue", "status", "help"]
-TARGET = 0.1
+TARGET = 0.02
 CONFIG = "[aws]\npool_size = 0\n[templates.quick]\napproval = { always = true }\n"
 
 
