@@ -41,11 +41,7 @@ impl Worker {
                 return self.conclude(self.as_report(&sandbox, error)?).await;
             }
             self.last_look(tenancy).await?;
-            let mut work = self.begin().await?;
-            let mut lease = work.lease(&loan.lease.id).await?;
-            (lease.applied, lease.applied_at) = (loan.lease.revision, Some(work.now));
-            work.save(&lease).await?;
-            work.commit().await?;
+            self.note_applied(&loan.lease).await?;
         }
         match self.wipe(cloud.as_ref(), site, &sandbox, Some(&loan.lease)).await? {
             Some(report) => self.conclude(report).await,
