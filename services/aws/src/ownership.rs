@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use sandlot_core::cloud::{Candidate, CloudError, Result, Sighting, Site};
 use sandlot_nuke::tags;
 
@@ -42,6 +43,11 @@ pub struct Record {
 impl Record {
     pub fn tag(&self, key: &str) -> Option<&str> {
         self.tags.get(key).map(String::as_str)
+    }
+
+    /// When the tags say that the account's lease ends.
+    pub fn expiry(&self) -> Option<Timestamp> {
+        self.tag(tags::LEASE).and(self.tag(tags::EXPIRES))?.parse().ok()
     }
 
     pub fn place(&self) -> Place {

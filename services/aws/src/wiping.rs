@@ -3,9 +3,8 @@
 use futures::{FutureExt, TryFutureExt};
 use jiff::Timestamp;
 use sandlot_core::{
-    Lease, Span,
+    Lease,
     cloud::{CloudError, Result, Site, Tally},
-    lease::StopReason,
     report::{Inventory, WipeReport},
 };
 use sandlot_nuke::{Claim, Recorder, Report, RootAccess, Standing, WipeOptions, WipeTarget, tags};
@@ -24,9 +23,6 @@ use crate::{
     reports::{finding, gap, resource},
     roles::Roles,
 };
-
-/// More than replicas' clocks differ by.
-const CLOCK_SLACK: Span = Span::minutes(1);
 
 impl AwsCloud {
     pub(crate) async fn list_contents(&self, site: &Site) -> Result<Inventory> {
@@ -77,18 +73,9 @@ impl AwsCloud {
 
     /// `record` has been checked against the lease.
     fn target(&self, record: &Record, lease: Option<&Lease>) -> Result<WipeTarget> {
-        // A database that was put back in time has forgotten an extension, which the tag remembers.
-        let expired = lease.and_then(|lease| lease.stop.as_ref()).filter(|stop| stop.reason == StopReason::Expired);
-        let promised = record.tag(tags::EXPIRES).and_then(|time| time.parse::<Timestamp>().ok());
-        if let Some((stop, promised)) = expired.zip(promised)
-            && promised > Timestamp::now().max(stop.at + CLOCK_SLACK)
-        {
-            return Err(record.mismatch(&format!(
-                "is tagged as lent until {promised}, though its lease expired at {:.0}; if the database is right, \
-                 remove the tag {}",
-                stop.at,
-                tags::EXPIRES
-            )));
+        if let Some(promise) = lease.and_then(|lease| lease.still_promised(record.expiry(), Timestamp::now())) {
+            let remedy = format!("if the database is right, remove the tag {}", tags::EXPIRES);
+            return Err(record.mismatch(&format!("is tagged as {promise}; {remedy}")));
         }
         let claim = Claim { installation: Some(&self.context.installation), lease: record.tag(tags::LEASE) };
         let standing = Standing::from_tags(&record.id, &record.layout.management, record.tags.clone());

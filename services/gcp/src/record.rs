@@ -19,7 +19,7 @@ pub const TEMPLATE_LABEL: &str = "sandlot-template";
 pub const LEASE_LABEL: &str = "sandlot-lease";
 const TEAM_LABEL: &str = "sandlot-team";
 /// Holds `t` and Unix seconds, as a value must start with a letter.
-const EXPIRY_LABEL: &str = "sandlot-expires";
+pub const EXPIRY_LABEL: &str = "sandlot-expires";
 pub const HOLD_LABEL: &str = "sandlot-hold";
 const LENT_TO: &str = "lent_to";
 
@@ -109,7 +109,8 @@ impl GcpCloud {
     }
 
     pub(crate) async fn label_for(&self, site: &Site, project: &Project, loan: &Loan) -> Result<()> {
-        let (lease, expiry) = (&loan.lease, format!("t{}", loan.expires_at.as_second()));
+        let lease = &loan.lease;
+        let expiry = format!("t{}", lease.expiry_to_record(lent_until(project), loan.expires_at).as_second());
         site.notes.put(LENT_TO, &lease.id).await?;
         let labels = [(LEASE_LABEL, Some(&*lease.id)), (TEAM_LABEL, Some(&lease.team)), (EXPIRY_LABEL, Some(&expiry))];
         Ok(self.label(project, &labels).await?)

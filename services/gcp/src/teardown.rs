@@ -2,6 +2,7 @@
 
 use google_cloud_gax::error::rpc::Code;
 use google_cloud_resourcemanager_v3::model::Project;
+use jiff::Timestamp;
 use sandlot_core::{
     Lease, Span,
     cloud::{CloudError, Result, Site, Tally},
@@ -17,7 +18,7 @@ use crate::{
     fault::{Fault, Reply, Tolerant, retry},
     grants::Grants,
     inventory::{finding, global},
-    record::{HOLD_LABEL, Prepared, is_deleted},
+    record::{EXPIRY_LABEL, HOLD_LABEL, Prepared, is_deleted, lent_until},
 };
 
 /// Set once the project was seen to be deleted. After 30 days it answers 403, which proves nothing.
@@ -121,6 +122,10 @@ impl GcpCloud {
         };
         let problem = if project.labels.contains_key(HOLD_LABEL) {
             format!("has the label {HOLD_LABEL}")
+        } else if let Some(promise) =
+            lease.and_then(|lease| lease.still_promised(lent_until(project), Timestamp::now()))
+        {
+            format!("is labelled as {promise}; if the database is right, remove the label {EXPIRY_LABEL}")
         } else if Some(&project.parent) != folder.as_ref() {
             format!("is in {}, not in its template's folder", project.parent)
         } else {

@@ -121,6 +121,27 @@ def test_a_project_that_somebody_deleted_still_loses_its_budget(gcp, ada):
     assert not gcp.budgets_of(lease["sandbox_id"])
 
 
+def test_an_extension_that_a_restored_database_has_forgotten_keeps_the_project(own):
+    gcp, server = own
+    server.start()
+    ada, admin = server.api(), server.api("root@example.com", admin=True)
+    lease = ada.lease(duration="10s")
+
+    def labelled_until():
+        return int(gcp.project(lease["sandbox_id"])["labels"]["sandlot-expires"][1:])
+
+    with sqlite3.connect(server.folder / "sandlot.db") as live, sqlite3.connect(":memory:") as backup:
+        live.backup(backup)
+        promised = int(datetime.fromisoformat(ada.act(lease, "extend", duration="1h")["expires_at"]).timestamp())
+        until("the label follows", 30, lambda: labelled_until() == promised)
+        server.kill()
+        backup.backup(live)
+    server.start()
+    admin.json("POST", "/api/v1/admin/check")
+    assert "remove the label sandlot-expires" in ada.wait(lease, "stuck")["status"]
+    assert (labelled_until(), gcp.project(lease["sandbox_id"])["state"]) == (promised, "ACTIVE")
+
+
 def test_a_project_lent_since_a_backup_is_neither_lent_nor_deleted(own):
     gcp, server = own
     server.configure("gcp.pool_size = 1")

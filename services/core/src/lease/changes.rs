@@ -78,6 +78,7 @@ impl Lease {
         if let Some(more) = change.duration {
             self.duration = self.time_granted() + more;
             let from = if self.stop.take().is_some() { now } else { self.expires_at.unwrap_or(now) };
+            self.former_expiry = self.former_expiry.max(self.expires_at);
             (self.expires_at, self.wipe_at, self.warned_of_expiry) = (Some(from + more), None, false);
             if let Some(heartbeat) = &mut self.heartbeat {
                 heartbeat.last = now;

@@ -5,6 +5,7 @@
 
 mod budget;
 mod changes;
+mod recorded;
 
 use std::collections::BTreeSet;
 
@@ -153,6 +154,8 @@ pub struct Lease {
     pub lent_at: Option<Timestamp>,
     pub started_at: Option<Timestamp>,
     pub expires_at: Option<Timestamp>,
+    /// The latest of the expiries that it had before. Reopening a lease that was ended early can shorten it.
+    pub former_expiry: Option<Timestamp>,
     /// When grace runs out.
     pub wipe_at: Option<Timestamp>,
     pub ended_at: Option<Timestamp>,
@@ -210,6 +213,7 @@ impl Lease {
             lent_at: None,
             started_at: None,
             expires_at: None,
+            former_expiry: None,
             wipe_at: None,
             ended_at: None,
             sandbox_key: None,
