@@ -266,8 +266,35 @@ def test_access_ends_in_layers_and_the_wipe_borrows_the_tenants_roles(server, ad
     assert {policy["name"].rpartition(".")[2] for policy in receipt["handover"]["policies"]} >= {"scp-1", "rcp-1"}
 
 
+def test_a_region_that_is_enabled_later_is_wiped_of_all_but_what_was_there(server, ada, admin):
+    lease = ada.lease()
+    account = server.account(lease)
+    sqs, since = account("sqs", "af-south-1"), time.time()
+    theirs = sqs.create_queue(QueueName="the-organizations")["QueueUrl"]
+    account.configure(regions=["us-east-1", "af-south-1"])
+    admin.json("POST", "/api/v1/admin/check")
+    until("it is looked at", 60, lambda: "af-south-1" in {call.region for call in account.calls("sqs:List*", since)})
+    # A change of budget is followed only once that check is over.
+    ada.act(lease, "extend", budget=60)
+    until("the check is over", 120, lambda: float(budget(server.organization, lease)["BudgetLimit"]["Amount"]) == 60)
+    sqs.create_queue(QueueName="the-tenants")
+
+    ada.act(lease, "end", skip_grace=True)
+    assert "the-organizations" in ada.wait(lease, "stuck")["status"]
+    assert sqs.list_queues()["QueueUrls"] == [theirs]
+
+
+def test_a_lease_that_is_reopened_for_less_time_is_wiped_when_that_is_up(server, ada):
+    lease = ada.lease()
+    ada.act(lease, "end")
+    ada.act(lease, "extend", duration="1s")
+    until("it has expired", 60, lambda: ada.show(lease)["stop"])
+    assert ada.act(lease, "end", skip_grace=True)["stop"]["reason"] == "expired"
+    assert ada.wait(lease, "ended", "stuck")["state"] == "ended"
+
+
 def test_a_session_dies_at_expiry_while_sandlot_is_down(server, ada):
-    lease = ada.lease(duration="5s")
+    lease = ada.lease(duration="8s")
     keys = ada.act(lease, "credentials")
     server.kill()
     expiry = datetime.fromisoformat(lease["expires_at"])

@@ -1,11 +1,13 @@
 """Every type that the catalog says was exercised is made with boto3, wiped, and looked for with boto3."""
 
+import tomllib
 from collections import Counter
 
 import pytest
 
 from harness.cleaners import assert_emptied, nuke, run
-from harness.process import SANDLOT
+from harness.iam import published
+from harness.process import ROOT, SANDLOT
 from leftovers import TYPES_MADE, messes_of, modules
 
 MODULES = modules()
@@ -29,6 +31,18 @@ def test_each_claim_has_one_module_to_prove_it(claimed):
     owners = Counter(service for module in MODULES.values() for service in module.SERVICES)
     assert {entry["service"] for entry in claimed} == set(owners)
     assert set(owners.values()) == {1}
+
+
+def test_each_arn_type_is_one_that_aws_publishes():
+    stated = [
+        (file.stem, kind["arn_type"])
+        for file in (ROOT / "services/nuke/catalog").glob("*.toml")
+        for kind in tomllib.loads(file.read_text()).get("types", {}).values()
+        if "arn_type" in kind
+    ]
+    assert stated
+    for service, word in stated:
+        assert any(f":{word}/" in kind["arn"] for kind in published(f"resourceTypes/{service}").values()), word
 
 
 @pytest.mark.parametrize("name", MODULES)

@@ -97,6 +97,21 @@ def test_a_baseline_keeps_identities_and_restores_settings(account, tmp_path):
     assert iam.get_account_password_policy()["PasswordPolicy"] == before
 
 
+def test_a_wipe_that_is_wider_than_its_baseline_deletes_only_where_that_looked(account, tmp_path):
+    account.fill([log_group]).fill([queue], ["eu-west-1"])
+    baseline, unseen = tmp_path / "baseline.json", account.left()
+    baseline.write_text(nuke(account, "--record-baseline", execute=False, services=["sqs"]).stdout)
+    account.fill([queue])
+
+    wider = {"services": ["sqs", "logs"], "regions": ["us-east-1", "eu-west-1"]}
+    report = nuke(account, "--json", "--baseline", str(baseline), **wider).json()
+    assert account.left() == unseen and len(report["removed"]) == 1
+    assert [(stuck["type"], stuck["region"]) for stuck in report["stuck"]] == [
+        ("log_group", "us-east-1"),
+        ("queue", "eu-west-1"),
+    ]
+
+
 def test_a_pattern_keeps_types_whose_listing_has_no_arn_and_no_look_alike(account):
     ec2, vpcs = account("ec2"), ("ec2", "describe_vpcs", "Vpcs[].VpcId")
     kept, doomed = (ec2.create_vpc(CidrBlock="10.0.0.0/16")["Vpc"]["VpcId"] for _ in range(2))
@@ -109,11 +124,18 @@ def test_a_pattern_keeps_types_whose_listing_has_no_arn_and_no_look_alike(accoun
     account.must_go(doomed, *vpcs)
     account.must_go("arn:aws:s3:::acme-logs", "logs", "describe_resource_policies", "resourcePolicies[].policyName")
 
-    patterns = [f" arn:aws:ec2:*:*:vpc/{kept} ", subnet["SubnetArn"], f"arn:aws:ec2:*:*:elastic-ip/{address}"]
+    patterns = [f" arn:aws:ec2:*:*:vpc/{kept} ", subnet["SubnetArn"], "arn:aws:ec2:*:*:elastic-ip/*"]
     keep = [f"--keep={pattern}" for pattern in (*patterns, "arn:aws:s3:::acme-*")]
-    report = nuke(account, "--json", *keep, services=["ec2", "logs"]).json()
-    assert (account.lost(), account.left()) == ([], [])
-    assert [stuck["id"] for stuck in report["stuck"]] == [address]
+    assert_emptied(account, nuke(account, *keep, services=["ec2", "logs"]))
+
+
+@pytest.mark.parametrize("ending", ["eip/{id}", "eip/*", "elastic-ip*"])
+def test_what_a_pattern_may_mean_is_stuck_and_not_deleted(account, ending):
+    address = account("ec2").allocate_address()["AllocationId"]
+    account.must_stay(address, "ec2", "describe_addresses", "Addresses[].AllocationId")
+    outcome = nuke(account, "--json", f"--keep=arn:aws:ec2:*:*:{ending.format(id=address)}", services=["ec2"])
+    assert (outcome.status, account.lost()) == (1, [])
+    assert [stuck["id"] for stuck in outcome.json()["stuck"]] == [address]
 
 
 def test_what_is_still_going_at_the_deadline_is_pending_and_holds_back_later_stages(account):

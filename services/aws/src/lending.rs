@@ -6,14 +6,14 @@ use sandlot_core::{
     cloud::{CloudError, Loan, Progress, Repairs, Result, Site},
     report::Handover,
 };
-use sandlot_nuke::{Client, tags};
+use sandlot_nuke::tags;
 use serde_json::Value;
 
 use crate::{
     AwsCloud,
-    failure::{During, Failure, from_cleaner, given},
+    failure::{During, Failure, given},
     layout::{PARKED, unit_of},
-    member::{BASELINE, REGIONS, SESSION_NAME},
+    member::{REGIONS, SESSION_NAME},
     organizations::Urgency,
     ownership::{LAST_LEASE, Place, Record, TAGGED},
     roles::{Roles, role_arn},
@@ -64,7 +64,8 @@ impl AwsCloud {
         let (budget, roles) =
             tokio::join!(self.open(site, &mut record, loan), self.keep_roles(site, &management, &loan.barred));
         self.remove_gateways(site, loan).await?;
-        Ok(moved.into_iter().chain(budget?).chain(roles?).chain(self.resume(site).await?.abandoned).collect())
+        let repairs = moved.into_iter().chain(budget?).chain(roles?).chain(self.resume(site).await?.abandoned);
+        self.catch_up_baseline(site).await.map(|()| repairs.collect())
     }
 
     /// Puts the lease's budget, tags and guardrails in place. Nobody has credentials before all three are, so they
@@ -78,24 +79,10 @@ impl AwsCloud {
         placed.and(drift)
     }
 
-    /// A listing that the organization denies to the cleaner is excused only if it is denied to the tenant too.
-    async fn confirm_blind_spots(&self, site: &Site, tenant: &Client) -> Result<()> {
-        let scope = self.scope(site).await?;
-        let Some(mut baseline) = scope.baseline.clone() else { return Ok(()) };
-        baseline.confirm_denials(tenant, &scope).await.map_err(from_cleaner)?;
-        if scope.baseline.as_ref() != Some(&baseline) {
-            site.notes.put(BASELINE, &baseline).await?;
-        }
-        Ok(())
-    }
-
-    /// The expiry in the tag only ever rises, so that it outlives a database that has been put back in time.
     async fn label(&self, site: &Site, record: &Record, loan: &Loan) -> Result<()> {
         let lease = &loan.lease.id;
-        let tagged = record.tag(tags::EXPIRES).and_then(|time| time.parse::<Timestamp>().ok());
-        if record.tag(tags::LEASE).is_none() || tagged.is_none_or(|time| time.as_second() < loan.expires_at.as_second())
-        {
-            let expires = format!("{:.0}", loan.expires_at);
+        let expires = format!("{:.0}", loan.lease.expiry_to_record(record.expiry(), loan.expires_at));
+        if record.tag(tags::LEASE).is_none() || record.tag(tags::EXPIRES) != Some(&expires) {
             self.organizations
                 .tag(site, &[(tags::LEASE, lease), (LAST_LEASE, lease), (tags::EXPIRES, &expires)])
                 .await?;

@@ -3,6 +3,7 @@
 //! The policies come from `sandlot-guardrails` and the emptying from `sandlot-nuke`. What is here moves accounts
 //! between OUs, keeps their roles, tags and budgets, and prices what runs in them.
 
+mod baseline;
 mod blueprint;
 mod config;
 mod creation;

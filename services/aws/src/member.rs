@@ -10,12 +10,11 @@ use sandlot_nuke::{Client, Scope};
 
 use crate::{
     AwsCloud,
+    baseline::BASELINE,
     failure::{During, Failure},
     roles::{Roles, role_arn},
 };
 
-/// A note: what the account held before its first tenant.
-pub const BASELINE: &str = "baseline";
 /// A note: the regions that the present lease has ever been allowed.
 pub const REGIONS: &str = "regions";
 pub const SESSION_NAME: &str = "sandlot";

@@ -6,14 +6,13 @@ use aws_sdk_organizations::{
 };
 use jiff::Timestamp;
 use sandlot_core::cloud::{Candidate, CloudError, Progress, Repairs, Result, Site};
-use sandlot_nuke::{Baseline, tags};
+use sandlot_nuke::tags;
 use serde_json::json;
 
 use crate::{
     AwsCloud,
-    failure::{Failure, from_call, from_cleaner},
+    failure::{Failure, from_call},
     layout::{INTAKE, Layout, PARKED},
-    member::BASELINE,
     organizations::{Urgency, listing, still_held},
     ownership::Place,
     roles::Roles,
@@ -60,12 +59,8 @@ impl AwsCloud {
         if let Some(region) = self.enable_regions(site).await? {
             return Ok(Some(Progress::pending(30, format!("AWS is enabling {region} in the account."))));
         }
-        // Taken once and before the roles exist, so that nothing of a tenant's is ever kept as the organization's.
-        if site.notes.get::<Baseline>(BASELINE).await?.is_none() {
-            let (cleaner, scope) = (self.cleaner(site).await, self.scope(site).await?);
-            let baseline = sandlot_nuke::record_baseline(&cleaner, &scope).await.map_err(from_cleaner)?;
-            site.notes.put(BASELINE, &baseline).await?;
-        }
+        // First taken before the roles exist, so that nothing of a tenant's is ever kept as the organization's.
+        self.keep_baseline(site).await?;
         repairs.extend(self.keep_roles(site, management, &Default::default()).await?);
         Ok(None)
     }

@@ -93,6 +93,7 @@ pub struct ResourceType {
     #[serde(rename = "name")]
     pub(crate) label: Option<Expression>,
     pub(crate) arn: Option<Expression>,
+    pub(crate) arn_type: Option<String>,
     pub(crate) born: Option<Expression>,
 
     pub(crate) gone: Option<Expression>,

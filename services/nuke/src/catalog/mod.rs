@@ -110,6 +110,11 @@ impl ResourceType {
         self.region.as_deref().or_else(inherited)
     }
 
+    /// The word before the id in its ARNs, as far as the catalog knows.
+    pub(crate) fn word_in_arns(&self) -> &str {
+        self.arn_type.as_ref().unwrap_or(&self.name)
+    }
+
     /// Another type, as this one's entry names it.
     pub(crate) fn resolve(&self, reference: &str) -> Option<&'static Self> {
         let (owner, name) = qualify(&self.service, reference, '.');

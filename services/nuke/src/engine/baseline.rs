@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{
     Error, Scope,
-    item::Verdict,
+    item::{Item, Verdict},
     lister::Lister,
     survey::{Cell, Survey},
 };
@@ -25,14 +25,26 @@ pub struct Baseline {
     settings: BTreeMap<String, Value>,
     /// The listings that the organization denied.
     denied: BTreeSet<String>,
+    /// What has been looked at: each of these types in each of these regions.
+    types: BTreeSet<String>,
+    regions: BTreeSet<String>,
+    /// The identities of what was there when a later type or region was first looked at. They may be anybody's.
+    unclaimed: BTreeSet<String>,
 }
 
 /// Takes all that is in the account now to be the organization's.
 pub async fn record_baseline(client: &Client, scope: &Scope) -> Result<Baseline, Error> {
     let scope = Scope { baseline: None, ..scope.clone() };
-    let survey = Survey::checked(&client.fenced(|| false), &scope).await?;
-    let mut baseline = Baseline::default();
-    let (lister, cells) = (Lister::new(&survey), survey.cells(|kind| !kind.meter_only));
+    record(&Survey::checked(&client.fenced(|| false), &scope).await?, &Baseline::default()).await
+}
+
+/// Of the types and regions that `earlier` has not looked at.
+async fn record(survey: &Survey<'_>, earlier: &Baseline) -> Result<Baseline, Error> {
+    let mut cells = survey.cells(|kind| !kind.meter_only);
+    let types = cells.iter().map(Cell::type_name).collect();
+    let mut baseline = Baseline { types, regions: survey.regions.iter().cloned().collect(), ..Baseline::default() };
+    cells.retain(|cell| !earlier.has_seen(cell));
+    let lister = Lister::new(survey);
     let mut listings = lister.each(&cells);
     while let Some((cell, listed)) = listings.next().await {
         let unread = listed.items.iter().filter_map(|item| match &item.verdict {
@@ -58,6 +70,18 @@ pub async fn record_baseline(client: &Client, scope: &Scope) -> Result<Baseline,
 }
 
 impl Baseline {
+    /// Looks at the types and regions that are newer than it, so that what tenants make there from now on can be
+    /// wiped. Safe during a lease. With none, it only asks which regions are enabled.
+    pub async fn catch_up(&mut self, client: &Client, scope: &Scope) -> Result<(), Error> {
+        let newer = record(&Survey::quick(&client.fenced(|| false), scope).await?, self).await?;
+        if let Some(listing) = newer.denied.first() {
+            return Err(Error::Incomplete(format!("{listing} is denied")));
+        }
+        (self.types, self.regions) = (newer.types, newer.regions);
+        self.unclaimed.extend(newer.kept);
+        Ok(())
+    }
+
     /// Forgets each denial that does not bind the tenant too: where a tenant can list, it may be able to create, and
     /// the cleaner's blindness is then no excuse. Makes no call unless something was denied.
     pub async fn confirm_denials(&mut self, tenant: &Client, scope: &Scope) -> Result<(), Error> {
@@ -79,6 +103,15 @@ impl Baseline {
 
     pub(super) fn holds(&self, identity: &str) -> bool {
         self.kept.contains(identity)
+    }
+
+    /// Whether it may have been there before the first tenant, unseen.
+    pub(super) fn may_hold(&self, item: &Item) -> bool {
+        !self.has_seen(&item.cell) || self.unclaimed.contains(&item.identity)
+    }
+
+    fn has_seen(&self, cell: &Cell) -> bool {
+        self.types.contains(&cell.type_name()) && (cell.is_global() || self.regions.contains(&cell.region))
     }
 
     pub(super) fn setting(&self, key: &str) -> Option<Data> {

@@ -178,12 +178,13 @@ impl Item {
         if let Some((Fit::Yes, _)) = best {
             return Ok(Some(Verdict::Kept("a name that the guardrails protect".into())));
         }
-        if survey.scope.baseline.as_ref().is_some_and(|baseline| baseline.holds(&self.identity)) {
+        let baseline = survey.scope.baseline.as_ref();
+        if baseline.is_some_and(|baseline| baseline.holds(&self.identity)) {
             return Ok(Some(Verdict::Recorded));
         }
         if let Some((Fit::Perhaps, pattern)) = best {
             let why = format!("it may be what {pattern} keeps, but AWS does not give its ARN");
-            let remedy = "Delete it by hand, or keep it through a baseline instead of that pattern.".into();
+            let remedy = "Delete it by hand, or name ids in that pattern, or keep it through a baseline.".into();
             return Ok(Some(Verdict::Hopeless { why, remedy }));
         }
         for rule in &kind.stuck {
@@ -195,6 +196,9 @@ impl Item {
             Verdict::Deleting
         } else if kind.delete.is_empty() || kind.managed.holds_or(false, data)? {
             Verdict::Managed
+        } else if !kind.is_setting() && baseline.is_some_and(|baseline| baseline.may_hold(self)) {
+            let why = "it may be the organization's: the baseline was recorded without its type or region".into();
+            Verdict::Hopeless { why, remedy: "Delete it by hand, or keep it by a pattern.".into() }
         } else {
             Verdict::Present
         }))

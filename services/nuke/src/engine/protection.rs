@@ -48,19 +48,22 @@ fn by_convention(pattern: &str, item: &Item, prefixes: &[String]) -> Fit {
     let is_here = prefixes.iter().any(|prefix| fits(service, prefix))
         && (region.is_empty() || fits(region, &item.region))
         && (account.is_empty() || item.data.get_field("_account").as_string().is_some_and(|id| fits(account, id)));
+    let (word, id) = (item.cell.kind.word_in_arns(), &item.resource.id);
+    let is_like = |glob: &str, text: &str| fits(&letters(glob), &letters(text));
     let (kind, name) = match resource.trim_start_matches('/').split_once(['/', ':']) {
         Some(parts) if is_here => parts,
-        None if is_here && resource == "*" && !account.is_empty() => return Fit::Yes,
+        None if !is_here || account.is_empty() => return Fit::No,
+        None if resource == "*" => return Fit::Yes,
+        None if is_like(resource, &format!("{word}/{id}")) => return Fit::Perhaps,
         _ => return Fit::No,
     };
-    let is_named = |other: &str| fits(&letters(kind), &letters(other));
     let mut types = catalog::service(&item.resource.service).into_iter().flat_map(|service| &service.types);
-    match (is_named(&item.resource.kind), fits(name, &item.resource.id)) {
+    match (is_like(kind, word), fits(name, id)) {
         (true, true) => Fit::Yes,
         // Its name may be a tag, which keeps nothing.
         (true, false) if item.aliases().any(|alias| fits(name, alias)) => Fit::Perhaps,
-        // ARNs may have another word for its type, as `elastic-ip` is for an address.
-        (false, true) if name != "*" && !types.any(|other| is_named(&other.name)) => Fit::Perhaps,
+        // ARNs may have a word for its type that the catalog does not know.
+        (false, true) if !types.any(|other| is_like(kind, other.word_in_arns())) => Fit::Perhaps,
         _ => Fit::No,
     }
 }

@@ -39,8 +39,12 @@ impl Cell {
         if self.is_global() { "global" } else { &self.region }
     }
 
+    pub fn type_name(&self) -> String {
+        format!("{}.{}", self.kind.service, self.kind.name)
+    }
+
     pub fn key(&self) -> String {
-        format!("{}.{} {}", self.kind.service, self.kind.name, self.place())
+        format!("{} {}", self.type_name(), self.place())
     }
 
     pub fn gap(&self, why: impl ToString) -> Gap {
