@@ -114,8 +114,14 @@ CREATE INDEX events_by_lease ON events (lease_id, number);
 CREATE INDEX events_by_team ON events (team, number);
 CREATE INDEX events_by_actor ON events (actor, number);
 CREATE INDEX events_by_via ON events (via, number);
-CREATE INDEX events_by_time ON events (at);
 CREATE INDEX events_by_kind ON events (kind, number);
+
+-- Turns dates into a range of numbers, which an index on `at` cannot: clocks may go back. `day` counts from 1970.
+CREATE TABLE event_days (
+    day          BIGINT PRIMARY KEY,
+    first_number BIGINT NOT NULL,
+    last_number  BIGINT NOT NULL
+);
 
 CREATE TABLE outbox (
     stream       TEXT NOT NULL,

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import time
 from collections.abc import Iterator
+from datetime import date, timedelta
 from urllib.parse import parse_qs, urlsplit
 
 import psycopg
@@ -12,7 +13,7 @@ import psycopg
 from clouds.slack import Person, Workspace
 from clouds.slack.people import signed
 from harness.aws import AwsCloud
-from harness.history import CONFIG, PEOPLE, TEAMS, lease_id, sample_backup, write_history
+from harness.history import CONFIG, LEASES_A_DAY, PEOPLE, TEAMS, lease_id, sample_backup, write_history
 from harness.postgres import new_database, own_postgres
 from harness.process import until
 from harness.sandboxes import SMALL_POOL
@@ -37,6 +38,7 @@ ADMINS_READS = [
     ("admin, the pool", "/admin"),
     ("admin, a search", "/admin/leases?search=queue"),
     ("admin, the audit log", "/admin/audit"),
+    ("admin, its older half", "/admin/audit?from=2020-01-01&to={halfway}"),
 ]
 
 Request = tuple[str, str, dict[str, str]]  # path, body, headers
@@ -76,10 +78,12 @@ def credentials(server: Server, person: str, *options: str) -> dict[str, str]:
 
 
 def read(server: Server, past: int) -> Iterator[tuple[str, float, float]]:
+    halfway = date.today() - timedelta(days=past // LEASES_A_DAY // 2)
     for reads, options in ((READS, []), (ADMINS_READS, ["--admin"])):
         headers = [credentials(server, person, *options) for person in PEOPLE]
         for name, path in reads:
-            paths = [path.format(past=lease_id(team), open=lease_id(past + team)) for team in range(TEAMS)]
+            ids = [{"past": lease_id(team), "open": lease_id(past + team)} for team in range(TEAMS)]
+            paths = [path.format(halfway=halfway, **own) for own in ids]
             requests = [(path, "", own) for path, own in zip(paths, headers, strict=True)]
             wrk(server, requests, seconds=1)  # opens the connections to the database, and warms its cache
             yield name, *wrk(server, requests)

@@ -11,7 +11,7 @@ from .aws import AwsCloud, Json
 from .sandboxes import SMALL_POOL, strict_organization
 from .server import serving
 
-TEAMS = 20
+TEAMS, LEASES_A_DAY, DAY_MS = 20, 100, 86_400_000
 # One person each, so that no client meets its own rate limit.
 PEOPLE = [f"p{number}@example.com" for number in range(TEAMS)]
 CONFIG = "".join(f'\n[teams.t{number}]\nmembers = ["{person}"]' for number, person in enumerate(PEOPLE))
@@ -49,18 +49,25 @@ def copies(sample: list[Json], past: int, open: int) -> Iterator[Json]:
     models = {state: [json.dumps(row) for row in rows if is_about(state, row)] for state in ids}
     # Without it the teams would seem to have changed, and every lease would be checked against its cloud.
     yield from (row for row in rows if row["table"] == "notes" and row["values"]["name"] == "teams")
-    written, months = 0, Counter[tuple[str, str]]()
+    written, months, days = 0, Counter[tuple[str, str]](), dict[int, list[int]]()
     for number in range(past + open):
         state, team = "ended" if number < past else "active", number % TEAMS
-        months[str(date.today() - timedelta(days=(past + open - number) // 100))[:7], f"t{team}"] += 1
+        age = (past + open - number) // LEASES_A_DAY
+        months[str(date.today() - timedelta(days=age))[:7], f"t{team}"] += 1
         for model in models[state]:
             written += 1
             line = model.replace(ids[state], lease_id(number)).replace("payments", f"t{team}")
             line = line.replace(sandbox["sandbox_key"], f"k{number:09}").replace(sandbox["sandbox_id"], f"{number:012}")
             line = line.replace("ada@example.com", PEOPLE[team]).replace(" ada ", f" p{team} ")
-            yield (row := json.loads(re.sub(r'"number": \d+', f'"number": {written}', line)))
+            row = json.loads(re.sub(r'("number\\?":) ?\d+', rf"\1 {written}", line))
+            if row["table"] == "events":
+                row["values"]["at"] -= age * DAY_MS
+                days.setdefault(row["values"]["at"] // DAY_MS, []).append(written)
+            yield row
             for word in row["values"].get("words", "").split():
                 yield {"table": "lease_words", "values": {"word": word.encode()[:16].hex(), "number": written}}
+    for day, numbers in days.items():
+        yield {"table": "event_days", "values": {"day": day, "first_number": numbers[0], "last_number": numbers[-1]}}
     for (month, name), count in months.items():
         sums = {"leases": count, "cost": count * 3_500_000, "billed": count * 3_000_000}
         yield {"table": "team_charges", "values": {"month": month, "team": name} | sums}

@@ -22,9 +22,15 @@ pub struct EventFilter {
     pub before: Option<i64>,
 }
 
+fn day(time: Timestamp) -> i64 {
+    time.as_second().div_euclid(24 * 60 * 60)
+}
+
 impl Reader {
     /// Newest first.
     pub async fn events(&mut self, filter: &EventFilter, limit: u32) -> Result<Vec<Event>> {
+        // A later page has a closer bound, and SQLite seeks by only one.
+        let last_day = filter.to.filter(|_| filter.before.is_none()).map(day);
         let (sql, args) = Conditions::default()
             .and("lease_id = ?", filter.lease_id.as_ref())
             .and("team = ?", filter.team.as_ref())
@@ -33,6 +39,8 @@ impl Reader {
             .and("via = ?", filter.via.map(|via| via.to_string()))
             .and("at >= ?", filter.from)
             .and("at < ?", filter.to)
+            .and("number >= (SELECT MIN(first_number) FROM event_days WHERE day >= ?)", filter.from.map(day))
+            .and("number <= (SELECT MAX(last_number) FROM event_days WHERE day <= ?)", last_day)
             .and("number < ?", filter.before)
             .into_query("SELECT record FROM events", "ORDER BY number DESC", limit);
         self.records(sql, args).await
@@ -73,7 +81,10 @@ impl Writer {
             event.lease_id.as_deref(),
             serde_json::to_string(event)?,
         ];
-        self.run(sql, args).await.map(drop)
+        self.run(sql, args).await?;
+        let sql = "INSERT INTO event_days (day, first_number, last_number) VALUES ($1, $2, $2)
+                   ON CONFLICT (day) DO UPDATE SET last_number = $2";
+        self.run(sql, args![day(event.at), event.number]).await.map(drop)
     }
 
     /// False where it was noted before. Forgets those from before `since`.

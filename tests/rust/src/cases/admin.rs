@@ -96,6 +96,33 @@ async fn a_tenant_cannot_get_round_an_admins_freeze() {
 }
 
 #[tokio::test]
+async fn dates_find_their_events_on_every_page_though_the_clock_went_back() {
+    for world in worlds().await {
+        let (root, start) = (Actor::operator(), world.now());
+        let hour = |number| start + Span::hours(number);
+        for number in [1, 30, 80, 29, 200, 2, 81, 30] {
+            world.jump_to(hour(number));
+            world.ask("ada", request("quick", "1h", 1)).await.unwrap();
+        }
+        let all = world.control.audit(&root, EventFilter::default(), None, Some(200)).await.unwrap().items;
+        for (from, to) in [(0, 201), (1, 2), (2, 30), (29, 81), (30, 31), (81, 200), (100, 150), (201, 300)] {
+            let filter = EventFilter { from: Some(hour(from)), to: Some(hour(to)), ..Default::default() };
+            let (mut found, mut cursor) = (Vec::new(), None::<String>);
+            loop {
+                let page = world.control.audit(&root, filter.clone(), cursor.as_deref(), Some(3)).await.unwrap();
+                found.extend(page.items.iter().map(|event| event.number));
+                cursor = page.next;
+                if cursor.is_none() {
+                    break;
+                }
+            }
+            let within = all.iter().filter(|event| (hour(from)..hour(to)).contains(&event.at));
+            assert_eq!(found, within.map(|event| event.number).collect::<Vec<_>>(), "hours {from} to {to}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_sandbox_that_is_not_what_the_record_says_is_set_aside() {
     for world in worlds().await {
         let lease = world.active("ada", request("quick", "1m", 5)).await;
