@@ -36,7 +36,9 @@ def peak_megabytes(pid: int) -> float:
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as free:
+    """The connection that is closed here keeps the system from giving the port to another test for a minute."""
+    with socket.create_server(("127.0.0.1", 0)) as free, socket.create_connection(free.getsockname()):
+        free.accept()[0].close()
         return int(free.getsockname()[1])
 
 
