@@ -25,14 +25,15 @@ from leftovers._network import internet_gateway
 
 pytestmark = pytest.mark.one_database
 
-TEMPLATES = """
+AGENT = """
 [templates.backend]
 cloud = "aws"
 tier = "agent"
 max_budget = 100
 max_duration = "8h"
 blueprint = "backend"
-
+"""
+TEMPLATES = """
 [templates.broken]
 cloud = "aws"
 max_budget = 100
@@ -49,7 +50,7 @@ quotas = [{ service = "ec2", code = "L-DB2E81BA", value = 8 }]
 
 @pytest.fixture(scope="module")
 def server(module_serve, aws):
-    server = module_serve(SMALL_POOL + TEMPLATES, organization=strict_organization(aws), start=False)
+    server = module_serve(SMALL_POOL + AGENT + TEMPLATES, organization=strict_organization(aws), start=False)
     template = json.dumps({"Resources": {"Jobs": {"Type": "AWS::SQS::Queue"}}})
     (server.folder / "broken.json").write_text("\ufeff" + template)
     server.start()
@@ -98,13 +99,26 @@ def test_a_refused_creation_says_why_and_passes_once_mended(serve, aws):
     until("the account is made", 60, lambda: len(members(organization)) == 1)
 
 
-def test_an_agent_gets_its_blueprint_and_no_internet_gateway(server):
-    ada, organization = server.api(), server.organization
-    # moto's default VPC lacks the gateway that AWS's has, so it gets one before sandlot first looks.
+def agents_lease_with_a_gateway(server, network):
+    """The organization's first account gets the gateway before sandlot first looks at it."""
+    organization = server.organization
     with organization.fault("ec2:DescribeRegions", error="throttled"):
-        lease = ada.ask(template="backend")
+        lease = server.api().ask(template="backend")
         account = organization.account(until("the account is made", 60, lambda: members(organization))[0]["Id"])
-        internet_gateway(account, default_vpc(account))
+        internet_gateway(account, network(account))
+    return lease, account
+
+
+def test_an_agent_is_refused_an_account_where_the_organization_has_a_gateway(serve, aws):
+    server = serve(SMALL_POOL + AGENT, organization=strict_organization(aws))
+    lease, account = agents_lease_with_a_gateway(server, lambda account: messes.network(account)[0])
+    assert "which an agent may not have" in server.api().wait(lease, "failed")["stop"]["detail"]
+    assert account.untouched() and not account.calls("ec2:DetachInternetGateway")
+
+
+def test_an_agent_gets_its_blueprint_and_no_internet_gateway(server):
+    # moto's default VPC lacks the gateway that AWS's has.
+    ada, (lease, account) = server.api(), agents_lease_with_a_gateway(server, default_vpc)
 
     def attached():
         gateways = account("ec2").describe_internet_gateways()["InternetGateways"]

@@ -5,7 +5,7 @@ import pytest
 from harness import messes
 from harness.process import until
 from harness.sandboxes import SMALL_POOL, place, strict_organization, works
-from leftovers import databases, machine_learning
+from leftovers import containers, databases, machine_learning
 
 pytestmark = pytest.mark.one_database
 
@@ -173,3 +173,35 @@ def test_a_freeze_leaves_running_what_stopping_would_destroy(server, ada):
         assert not account.calls("ec2:StopInstances"), "the group would end a stopped instance"
     until("the instances stop once their group is suspended", 60, lambda: account.calls("ec2:StopInstances"))
     assert not account.calls("sagemaker:DeleteEndpoint"), "without its model it could not be made again"
+
+
+def test_a_freeze_stops_containers_and_streams_only_where_their_state_survives(server, ada):
+    lease = ada.lease(budget=1000)
+    account, admin = server.account(lease), server.api(admin=True)
+    vpc, subnets = messes.network(account)
+    stateless, stateful = (containers.container_service(account, vpc, subnets) for _ in range(2))
+    for name, snapshots in (("saves", True), ("forgets", False)):
+        account("kinesisanalyticsv2").create_application(
+            ApplicationName=name,
+            RuntimeEnvironment="FLINK-1_20",
+            ServiceExecutionRole=messes.role(account)["Arn"],
+            ApplicationConfiguration={"ApplicationSnapshotConfiguration": {"SnapshotsEnabled": snapshots}},
+        )
+
+    # moto keeps no volumes and runs no applications.
+    volumes = {"deployments": [{"volumeConfigurations": [{"name": "data"}]}]}
+    account.fault("ecs:DescribeServices", amend=(stateful, volumes))
+    account.fault("ecs:DescribeTasks", amend=(stateful, {"attachments": [{"type": "AmazonElasticBlockStorage"}]}))
+    account.fault("kinesisanalyticsv2:ListApplications", amend=("FLINK", {"ApplicationStatus": "RUNNING"}))
+    account.fault("kinesisanalyticsv2:StopApplication", reply={})
+    admin.act(lease, "freeze", reason="over the weekend")
+
+    running_on = until("what runs on is named", 60, lambda: admin.show(lease)["unstoppable"])
+    named = {finding["resource"]["type"]: finding["resource"]["id"] for finding in running_on}
+    assert named["application"] == "forgets" and stateful in named["task"]
+    assert {call.params["ApplicationName"] for call in account.calls("kinesisanalyticsv2:Stop*")} == {"saves"}
+    stops = account.calls("ecs:UpdateService") + account.calls("ecs:StopTask")
+    assert {(call.name, call.params["cluster"].rpartition("/")[2]) for call in stops} == {
+        ("ecs:UpdateService", stateless),
+        ("ecs:StopTask", stateless),
+    }

@@ -33,3 +33,13 @@ fn futures_are_send(client: &Client, target: &WipeTarget, scope: &Scope, plan: &
         (running(client, scope), plan_stop(client, scope), plan.apply(), resume(client, &[])),
     )
 }
+
+/// A client whose every call goes to `service`, on loopback.
+#[cfg(test)]
+async fn client_of(service: axum::Router, account: &str) -> Client {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, service).into_future());
+    let keys = aws_credential_types::Credentials::new("A", "S", None, None, "test");
+    Client::new(&aws_config::SdkConfig::builder().endpoint_url(url).build(), account, keys)
+}

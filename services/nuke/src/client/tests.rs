@@ -2,11 +2,13 @@
 
 use std::{collections::BTreeMap, env, path::PathBuf, process::Command};
 
+use axum::http::StatusCode;
 use itertools::Itertools;
 use proptest::prelude::*;
 use serde::Deserialize;
 
 use super::{reply::Reply, *};
+use crate::client_of;
 
 const ACCOUNT: &str = "123456789012";
 
@@ -215,6 +217,32 @@ async fn a_shut_fence_lets_no_change_out() {
     let client = Client::new(&config, ACCOUNT, Credentials::new("A", "S", None, None, "test")).fenced(|| false);
     let refused = client.call("sqs", "us-east-1", "DeleteQueue", json!({"QueueUrl": "q"})).await.unwrap_err();
     assert_eq!((refused.fault, client.calls()), (Fault::Fenced, 0));
+}
+
+#[tokio::test]
+async fn a_directory_buckets_session_is_kept_until_it_is_refused() {
+    let seen = Arc::new(Mutex::new(Vec::new()));
+    let log = seen.clone();
+    let answer = async move |headers: axum::http::HeaderMap| {
+        let mut log = log.lock().unwrap();
+        let token = headers.get("x-amz-s3session-token").map_or("create", |token| token.to_str().unwrap());
+        log.push(token.to_owned());
+        let keys = format!(
+            "<AccessKeyId>A</AccessKeyId><SecretAccessKey>S</SecretAccessKey><SessionToken>session-{}</SessionToken>\
+             <Expiration>2199-01-01T00:00:00Z</Expiration>",
+            log.len()
+        );
+        match (token, log.len()) {
+            ("create", _) => (StatusCode::OK, format!("<R><Credentials>{keys}</Credentials></R>")),
+            (_, 3) => (StatusCode::BAD_REQUEST, "<Error><Code>ExpiredToken</Code></Error>".into()),
+            _ => (StatusCode::OK, "<ListBucketResult/>".into()),
+        }
+    };
+    let client = client_of(axum::Router::new().fallback(answer), ACCOUNT).await;
+    for _ in 0..3 {
+        client.call("s3", "us-east-1", "ListObjectsV2", json!({"Bucket": "data--use1-az4--x-s3"})).await.unwrap();
+    }
+    assert_eq!(*seen.lock().unwrap(), ["create", "session-1", "session-1", "create", "session-4", "session-4"]);
 }
 
 proptest! {

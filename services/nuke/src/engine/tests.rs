@@ -2,14 +2,12 @@
 
 use std::{sync::Mutex, time::Duration};
 
-use aws_config::SdkConfig;
-use aws_credential_types::Credentials;
 use axum::http::HeaderMap;
 use futures::FutureExt;
 use serde_json::json;
 
 use super::*;
-use crate::{Claim, Client, Standing, tags};
+use crate::{Claim, Client, Standing, client_of, tags};
 
 const ACCOUNT: &str = "111111111111";
 const QUEUES: [&str; 2] = ["https://queue/111111111111/a", "https://queue/111111111111/b"];
@@ -34,10 +32,7 @@ async fn account(log: Log) -> Client {
             None => "<AnyResponse><ListStacksResult/><DescribeStacksResult/></AnyResponse>".into(),
         }
     };
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let config = SdkConfig::builder().endpoint_url(format!("http://{}", listener.local_addr().unwrap())).build();
-    tokio::spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
-    Client::new(&config, ACCOUNT, Credentials::new("A", "S", None, None, "test"))
+    client_of(axum::Router::new().fallback(answer), ACCOUNT).await
 }
 
 #[tokio::test]

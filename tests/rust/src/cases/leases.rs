@@ -215,6 +215,22 @@ async fn what_a_listing_showed_late_is_wiped_and_added_to_the_receipt() {
 }
 
 #[tokio::test]
+async fn what_a_second_pass_removed_before_it_failed_is_on_the_receipt() {
+    for mut world in worlds().await {
+        let lease = world.active("ada", request("quick", "1m", 5)).await;
+        world.build(&lease, Thing { lagging: true, ..Default::default() });
+        world.pass("1m").await;
+        world.break_call("wipe", CloudError::Transient);
+        world.pass("5m").await;
+        world.cloud.change(lease.sandbox_id.as_ref().unwrap(), |plot| plot.things.clear());
+        world.restart();
+        world.mend_calls();
+        world.pass("5m").await;
+        assert_eq!(world.control.receipt(&Actor::operator(), &lease.id).await.unwrap().wipe.unwrap().removed.len(), 1);
+    }
+}
+
+#[tokio::test]
 async fn messages_outlast_an_outage_and_a_restart_in_order() {
     for mut world in worlds().await {
         world.inbox.down.store(true, std::sync::atomic::Ordering::Relaxed);
