@@ -17,7 +17,7 @@ KEYS = {
     "rate": "burst per_second | shared",
     "type": "list | id name arn born parent parent_when region regions located lookup detail delete prepare minutes "
     "creates parts moto gone skip builtin keep stuck deleting managed uses used_by owns after before stage setting "
-    "running stop meter_only",
+    "running stop meter_only arn_type",
     "listing": "call items | params page empty_on",
     "page": "input output | more",
     "step": "| call params when if_error ignore as items page each chunk batch failures region wait run root",
