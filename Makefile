@@ -21,7 +21,7 @@ demo: venv build ## Run sandlot against stand-in clouds, with no cloud account
 	@$(RUN) -m demo
 
 test: programs venv node build ## Run every test, on SQLite and PostgreSQL
-	$(RUN) -m harness.postgres sh -ec 'cargo test --workspace; $(PYTEST) --database=both -n 4 --dist loadfile'
+	$(RUN) -m harness.postgres sh -ec 'cargo test --workspace; $(PYTEST) --database=both -n 5 --dist loadgroup --no-loadscope-reorder'
 
 e2e: venv ## Run some end-to-end tests on the binary as last built: make e2e ARGS="-k budget"
 	$(PYTEST) $(ARGS)

@@ -1,6 +1,7 @@
 """Fixtures for all end-to-end tests. docs/testing.md describes them."""
 
 import contextlib
+import gc
 
 import pytest
 
@@ -8,6 +9,7 @@ from harness.aws import aws_cloud
 from harness.postgres import new_database, postgres
 from harness.server import SQLITE, serving
 
+gc.set_threshold(200_000, 50, 100)  # as in the stand-in AWS, whose service models the clients load too
 servers = []  # those in use, whose logs a failure shows
 
 
@@ -21,12 +23,19 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("database_kind", ["sqlite", "postgres"] if chosen == "both" else [chosen], scope="module")
 
 
+@pytest.hookimpl(tryfirst=True)  # before xdist reads the groups
 def pytest_collection_modifyitems(config, items):
     def repeated(item):
         return item.get_closest_marker("one_database") and item.callspec.params["database_kind"] == "postgres"
 
     if config.getoption("database") == "both":
         items[:] = [item for item in items if "database_kind" not in item.fixturenames or not repeated(item)]
+
+    # One worker runs a file's tests in order. Independent ones go first, as a long one at the end would run alone.
+    items.sort(key=lambda item: not item.get_closest_marker("independent"))
+    for item in items:
+        if not item.get_closest_marker("independent"):
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
 
 
 @pytest.hookimpl(wrapper=True)

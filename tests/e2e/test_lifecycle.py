@@ -14,7 +14,8 @@ from harness.aws import error_of
 from harness.gcp import gcp_cloud, refusal_of
 from harness.process import until
 
-pytestmark = pytest.mark.timeout(1200)  # each crash waits for a claim to lapse, and AWS is scanned several times
+# Each crash waits for a claim to lapse, and AWS is scanned several times.
+pytestmark = [pytest.mark.timeout(1200), pytest.mark.independent]
 
 CONFIG = """
 [reconciler]

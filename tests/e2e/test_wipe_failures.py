@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from harness import messes
 from harness.aws import ADMIN_ROLE
 from harness.cleaners import assert_emptied, nuke
@@ -158,6 +160,7 @@ def test_15_deletion_protection_is_switched_off(account):
     assert_emptied(account, nuke(account.fill([messes.protected_from_deletion])))
 
 
+@pytest.mark.independent
 def test_16_a_closed_service_counts_as_empty_and_one_that_hangs_as_unknown(account):
     subscription = "The AWS Access Key Id needs a subscription for the service"
     closed = account.fault("kinesis:*", error="SubscriptionRequiredException", message=subscription)
