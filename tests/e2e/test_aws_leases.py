@@ -279,9 +279,15 @@ def test_a_region_that_is_enabled_later_is_wiped_of_all_but_what_was_there(serve
     until("the check is over", 120, lambda: float(budget(server.organization, lease)["BudgetLimit"]["Amount"]) == 60)
     sqs.create_queue(QueueName="the-tenants")
 
+    # Another comes after the last check, and the organization denies a listing there.
+    ada.act(lease, "end")
+    account.fault("sns:ListTopics", region="ap-east-1", error="denied")
+    account.configure(regions=["us-east-1", "af-south-1", "ap-east-1"])
     ada.act(lease, "end", skip_grace=True)
     assert "the-organizations" in ada.wait(lease, "stuck")["status"]
     assert sqs.list_queues()["QueueUrls"] == [theirs]
+    wipe = ada.show(lease, "receipt")["wipe"]
+    assert wipe["unknown"] == [] and {gap["resource"]["region"] for gap in wipe["out_of_scope"]} == {"ap-east-1"}
 
 
 def test_a_lease_that_is_reopened_for_less_time_is_wiped_when_that_is_up(server, ada):

@@ -3,7 +3,7 @@
 use sandlot_core::cloud::{Result, Site};
 use sandlot_nuke::{Baseline, Client, Scope};
 
-use crate::{AwsCloud, failure::from_cleaner};
+use crate::{AwsCloud, failure::from_cleaner, member::REGIONS};
 
 /// The note that holds it.
 pub const BASELINE: &str = "baseline";
@@ -23,7 +23,8 @@ impl AwsCloud {
     pub(crate) async fn catch_up_baseline(&self, site: &Site) -> Result<()> {
         let scope = self.scope(site).await?;
         let Some(mut baseline) = scope.baseline.clone() else { return Ok(()) };
-        if let Err(error) = baseline.catch_up(&self.cleaner(site).await, &scope).await {
+        let lent = site.notes.get(REGIONS).await?.unwrap_or_default();
+        if let Err(error) = baseline.catch_up(&self.cleaner(site).await, &scope, &lent).await {
             tracing::warn!(account = site.id, %error, "the baseline was not checked for new types and regions");
         }
         store_if_changed(site, &scope, baseline).await

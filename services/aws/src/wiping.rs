@@ -50,6 +50,7 @@ impl AwsCloud {
             }
         }
 
+        self.catch_up_baseline(site).await?;
         let recorder: Recorder<'_> =
             &|news| found.add(news.into_iter().map(resource).collect()).map_err(|error| error.to_string()).boxed();
         let options =

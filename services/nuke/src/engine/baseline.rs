@@ -71,14 +71,19 @@ async fn record(survey: &Survey<'_>, earlier: &Baseline) -> Result<Baseline, Err
 
 impl Baseline {
     /// Looks at the types and regions that are newer than it, so that what tenants make there from now on can be
-    /// wiped. Safe during a lease. With none, it only asks which regions are enabled.
-    pub async fn catch_up(&mut self, client: &Client, scope: &Scope) -> Result<(), Error> {
-        let newer = record(&Survey::quick(&client.fenced(|| false), scope).await?, self).await?;
-        if let Some(listing) = newer.denied.first() {
-            return Err(Error::Incomplete(format!("{listing} is denied")));
+    /// wiped. With none, it only asks which regions are enabled.
+    ///
+    /// `lent` are the regions that a tenant has had since the last clean wipe. A denial there could hide its work.
+    pub async fn catch_up(&mut self, client: &Client, scope: &Scope, lent: &BTreeSet<String>) -> Result<(), Error> {
+        let survey = Survey::quick(&client.fenced(|| false), scope).await?;
+        let newer = record(&survey, self).await?;
+        let was_lent = |cell: &Cell| lent.iter().any(|region| cell.is_global() || *region == cell.region);
+        if let Some(cell) = survey.cells(|_| true).iter().find(|cell| was_lent(cell) && newer.excuses(cell)) {
+            return Err(Error::Incomplete(cell.gap("it is denied").to_string()));
         }
         (self.types, self.regions) = (newer.types, newer.regions);
         self.unclaimed.extend(newer.kept);
+        self.denied.extend(newer.denied);
         Ok(())
     }
 

@@ -14,6 +14,10 @@ const QUEUES: [&str; 2] = ["https://queue/111111111111/a", "https://queue/111111
 
 type Log = Arc<Mutex<Vec<String>>>;
 
+fn queues() -> Scope {
+    Scope { regions: Some(vec!["us-east-1".into()]), services: Some(vec!["sqs".into()]), ..Scope::default() }
+}
+
 /// An account with two queues, which notes each delete.
 async fn account(log: Log) -> Client {
     let answer = async move |headers: HeaderMap, body: String| {
@@ -41,8 +45,7 @@ async fn nothing_is_deleted_until_it_is_recorded() {
     let client = account(log.clone()).await;
     let standing = Standing::from_tags(ACCOUNT, "", [(tags::MANAGED.into(), "true".into())].into()).unwrap();
     let target = standing.into_target(Claim::default()).unwrap();
-    let (regions, services) = (Some(vec!["us-east-1".into()]), Some(vec!["sqs".into()]));
-    let scope = Scope { regions, services, ..Scope::default() };
+    let scope = queues();
     let wipe_with = async |outcome: Result<(), String>| {
         let (log, outcome) = (&log, &outcome);
         let recorder: Recorder<'_> = &|found| {
@@ -60,4 +63,15 @@ async fn nothing_is_deleted_until_it_is_recorded() {
     assert!(matches!(wipe_with(Err("the disk is full".into())).await, Err(Error::Unrecorded(_))));
     assert_eq!(wipe_with(Ok(())).await.unwrap().removed.len(), 2);
     assert_eq!(*log.lock().unwrap(), ["recorded 2", "recorded 2", "deleted", "deleted"]);
+}
+
+#[tokio::test]
+async fn a_newer_listing_that_is_denied_is_excused_only_where_no_tenant_has_been() {
+    let denial = json!({"__type": "AccessDeniedException", "message": "explicit deny"}).to_string();
+    let client = client_of(axum::Router::new().fallback((axum::http::StatusCode::FORBIDDEN, denial)), ACCOUNT).await;
+    for (lent, is_excused) in [("us-east-1", false), ("eu-west-1", true)] {
+        let mut baseline = Baseline::default();
+        let outcome = baseline.catch_up(&client, &queues(), &[lent.to_owned()].into()).await;
+        assert_eq!((outcome.is_ok(), baseline != Baseline::default()), (is_excused, is_excused), "{outcome:?}");
+    }
 }
