@@ -45,8 +45,15 @@ impl Control {
             return Err(Error::invalid("months", "give from 1 to 60"));
         }
         let since = day_of(self.now()).first_of_month() - i64::from(months - 1).months();
-        let charges = self.read().await?.charges(since).await?;
-        Ok(charges.into_iter().filter(|charge| actor.admin || actor.teams.contains(&charge.team)).collect())
+        let (mut db, mut charges) = (self.read().await?, Vec::new());
+        if actor.admin {
+            return Ok(db.charges(since, None).await?);
+        }
+        for team in &actor.teams {
+            charges.extend(db.charges(since, Some(team)).await?);
+        }
+        charges.sort_by(|a, b| (&a.month, &a.team).cmp(&(&b.month, &b.team)));
+        Ok(charges)
     }
 }
 

@@ -4,7 +4,10 @@ use jiff::civil::Date;
 use sandlot_core::{Lease, Money, view::Charge};
 use sqlx::Row;
 
-use crate::{Reader, Result, Writer, query::args};
+use crate::{
+    Reader, Result, Writer,
+    query::{Conditions, args},
+};
 
 const ADD_TO_SUMS: &str = "INSERT INTO team_charges (month, team, leases, cost, billed) VALUES ($1, $2, $3, $4, $5)
                            ON CONFLICT (month, team) DO UPDATE
@@ -16,15 +19,18 @@ fn month_of(day: Date) -> String {
 }
 
 impl Reader {
-    /// By month and then team, from the month of `since`.
-    pub async fn charges(&mut self, since: Date) -> Result<Vec<Charge>> {
-        let sql = "SELECT month, team, leases, cost, billed FROM team_charges
-                   WHERE month >= $1 AND leases > 0 ORDER BY month, team";
+    /// By month and then team, from the month of `since`. With no `team`, all of them.
+    pub async fn charges(&mut self, since: Date, team: Option<&str>) -> Result<Vec<Charge>> {
+        let (sql, args) = Conditions::default()
+            .and("month >= ?", Some(month_of(since)))
+            .and("team = ?", team)
+            .when(true, "leases > 0")
+            .into_query("SELECT month, team, leases, cost, billed FROM team_charges", "ORDER BY month, team", u32::MAX);
         let charge = |row: &sqlx::any::AnyRow| {
             let (cost, billed) = (Money::from_micros(row.try_get(3)?), Money::from_micros(row.try_get(4)?));
             Ok(Charge { month: row.try_get(0)?, team: row.try_get(1)?, leases: row.try_get(2)?, cost, billed })
         };
-        self.rows(sql, args![month_of(since)]).await?.iter().map(charge).collect()
+        self.rows(sql, args).await?.iter().map(charge).collect()
     }
 }
 

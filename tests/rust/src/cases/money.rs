@@ -132,6 +132,7 @@ async fn a_shared_day_is_apportioned_and_only_the_estimate_freezes() {
         let csv = String::from_utf8(sandlot_control::chargeback_csv(&report)).unwrap();
         assert_eq!(csv.lines().last(), Some(r#""2030-03","payments",2,80.00,80.00,0.00"#));
         assert_eq!(world.control.chargeback(&world.person("bo").await, 1).await.unwrap(), []);
+        assert_eq!(world.control.chargeback(&Actor::operator(), 1).await.unwrap(), report);
     }
 }
 

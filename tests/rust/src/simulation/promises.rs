@@ -99,7 +99,7 @@ pub async fn hold_at_rest(world: &World, tally: &mut Tally) -> Result<(), String
     }
     ensure!(leases.len() == tally.leases, "{} leases were acknowledged, and {} are stored", tally.leases, leases.len());
     let charged: Money =
-        db.charges(jiff::civil::date(2000, 1, 1)).await.unwrap().iter().map(|charge| charge.cost).sum();
+        db.charges(jiff::civil::date(2000, 1, 1), None).await.unwrap().iter().map(|charge| charge.cost).sum();
     let spent: Money = leases.iter().map(|(_, lease)| lease.spend.total()).sum();
     ensure!(charged == spent, "the teams are charged {charged}, and their leases cost {spent}");
     let told: BTreeSet<i64> = world.inbox.notices.lock().unwrap().iter().map(|notice| notice.event.number).collect();
