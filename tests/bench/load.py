@@ -55,6 +55,7 @@ def wrk(server: Server, requests: list[Request], seconds: int = SECONDS, pause_m
             else f'wrk.format("GET", "{path}", {{{table}}})'
         )
 
+    assert shutil.which("wrk"), "wrk is missing: apt-get install wrk"
     script = server.folder / "wrk.lua"
     script.write_text(
         f"local all, turn = nil, 0\nfunction init() all = {{{', '.join(lua(*one) for one in requests)}}} end\n"
@@ -89,18 +90,19 @@ def read(server: Server, past: int) -> Iterator[tuple[str, float, float]]:
             yield name, *wrk(server, requests)
 
 
-def type_in_slack(server: Server, slack: Workspace) -> tuple[float, float]:
+def type_in_slack(
+    server: Server, slack: Workspace, emails: list[str], texts: list[str], seconds: int = SECONDS
+) -> tuple[float, float]:
     """Each command is a new one, and is really answered."""
-    people = [Person(slack, email) for email in PEOPLE]
-    commands = [people[turn % TEAMS].command("list") for turn in range(2 * CLIENTS * SECONDS * 1000 // TYPING_PAUSE_MS)]
-    rate, slowest = wrk(server, [signed("slash_commands", command) for command in commands], pause_ms=TYPING_PAUSE_MS)
+    people, turns = [Person(slack, email) for email in emails], 2 * CLIENTS * seconds * 1000 // TYPING_PAUSE_MS
+    commands = [people[turn % len(people)].command(texts[turn // len(people) % len(texts)]) for turn in range(turns)]
+    rate, slowest = wrk(server, [signed("slash_commands", command) for command in commands], seconds, TYPING_PAUSE_MS)
     answers = [slack.responses[command["trigger_id"]].messages for command in commands]
-    until("the commands are answered", 60, lambda: sum(map(len, answers)) >= 0.9 * rate * SECONDS)
+    until("the commands are answered", 60, lambda: sum(map(len, answers)) >= 0.9 * rate * seconds)
     return rate, slowest
 
 
 def run(aws: AwsCloud) -> Iterator[str]:
-    assert shutil.which("wrk"), "wrk is missing: apt-get install wrk"
     sample, missed = sample_backup(aws), []
     with own_postgres() as postgres, Workspace() as slack:
         config = SMALL_POOL + CONFIG + slack.config()
@@ -116,7 +118,8 @@ def run(aws: AwsCloud) -> Iterator[str]:
                 os.sync()
                 time.sleep(5)
                 yield f"{kind}, {past:,} past and {open:,} open leases"
-                for name, rate, slowest in [*read(server, past), ("Slack, a command", *type_in_slack(server, slack))]:
+                rows = [*read(server, past), ("Slack, a command", *type_in_slack(server, slack, PEOPLE, ["list"]))]
+                for name, rate, slowest in rows:
                     yield f"  {name:22} {rate:8,.0f} a second, 99th percentile {slowest:5.1f} ms"
                     if slowest > P99_TARGET or (name == "API, one lease" and rate < READS_TARGET):
                         missed.append(f"{name} on {kind} at {past:,}")
