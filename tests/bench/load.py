@@ -41,6 +41,9 @@ ADMINS_READS = [
     ("admin, its older half", "/admin/audit?from=2020-01-01&to={halfway}"),
 ]
 
+# Slack's commands are the only posts. One that is taken gets an empty reply, and one that is not gets a 200 too.
+SHOW_BODIES = 'function response(status, headers, body) if body and body ~= "" then print("BODY " .. body) end end\n'
+
 Request = tuple[str, str, dict[str, str]]  # path, body, headers
 
 
@@ -61,11 +64,14 @@ def wrk(server: Server, requests: list[Request], seconds: int = SECONDS, pause_m
         f"local all, turn = nil, 0\nfunction init() all = {{{', '.join(lua(*one) for one in requests)}}} end\n"
         "function request() turn = turn % #all + 1 return all[turn] end\n"
         + (f"function delay() return {pause_ms} end\n" if pause_ms else "")
+        + (SHOW_BODIES if any(body for _, body, _ in requests) else "")
         + 'function done(total, latency) print(("RESULT %f %f %d"):format('
         "total.requests / total.duration * 1e6, latency:percentile(99) / 1e3, total.errors.status)) end\n"
     )
     command = ["wrk", "-t1", f"-c{CLIENTS}", f"-d{seconds}s", "-s", str(script), server.url]
-    rate, slowest, errors = subprocess.check_output(command, text=True).split("RESULT")[1].split()
+    said, result = subprocess.check_output(command, text=True).split("RESULT")
+    assert "BODY" not in said, f"a command was turned away: {said.partition('BODY')[2][:200]}"
+    rate, slowest, errors = result.split()
     assert errors == "0", f"{errors} requests for {requests[0][0]} were refused"
     return float(rate), float(slowest)
 
